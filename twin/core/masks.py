@@ -18,24 +18,24 @@ def lowest(mask: int, count: int) -> int:
     """The `count` lowest members."""
     if count == 1:
         return mask & -mask
-    low, high = count, mask.bit_length()
-    while low < high:
-        middle = (low + high) // 2
-        if (mask & ((1 << middle) - 1)).bit_count() < count:
-            low = middle + 1
+    # Halve the part in which the last of them lies, so that each step costs half as much.
+    part, start, width = mask, 0, mask.bit_length()
+    while width > 1:
+        width = (width + 1) >> 1
+        if (below := (low := part & ((1 << width) - 1)).bit_count()) >= count:
+            part = low
         else:
-            high = middle
-    return mask & ((1 << low) - 1)
+            part, start, count = part >> width, start + width, count - below
+    return mask & ((2 << start) - 1)
 
 
 def runs(mask: int) -> Iterator[range]:
     """The members, as ranges of consecutive nodes."""
-    while mask:
-        start = first(mask)
-        mask += 1 << start
-        stop = first(mask)
-        mask -= 1 << stop
-        yield range(start, stop)
+    edges, changes = [], mask ^ mask << 1
+    while changes:
+        edges.append(edge := changes.bit_length() - 1)
+        changes ^= 1 << edge
+    return map(range, edges[::-2], edges[-2::-2])
 
 
 def members(mask: int) -> Iterator[int]:
@@ -56,6 +56,4 @@ def of(nodes: NDArray[np.int64]) -> int:
 
 def describe(mask: int) -> str:
     """Such as "0-3 7"."""
-    if mask and not mask & (mask - 1):
-        return str(mask.bit_length() - 1)
-    return " ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs(mask))
+    return " ".join([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs(mask)])

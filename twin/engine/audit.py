@@ -95,7 +95,7 @@ class Audit:
         modelled, work = self._modelled, table.alone[:, :1]
         gaps = self._expected + weight * self._gaps - modelled
         shared = [self._weights @ each / (self._weights @ work[slots]) for each in (gaps, modelled)]
-        self._fleet.correction = [each.tolist() for each in shared]
+        self._fleet.correct(*shared)
         table.gap[:], table.audited[:] = (each * work for each in shared)
         own = self._cycles >= _OWN_CYCLES
         table.gap[slots[own]], table.audited[slots[own]] = gaps[own], modelled[own]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from twin.core import masks
 from twin.engine.account import HELD
 from twin.engine.serving import Serving
 from twin.engine.timing import Env
@@ -19,6 +20,7 @@ from twin.models.ledger import (
     THROTTLE,
 )
 from twin.results.outcomes import Balance, Outcome, Usage
+from twin.spec.site import nodes_of
 
 
 class Books:
@@ -32,7 +34,7 @@ class Books:
         self.down_gpus = self._held = self.waiting = self._since_ns = self._from_ns = 0
         self.measuring, self._may_fail = False, may_fail
         # Each running job's compute in earlier balances, and what failures have taken from those.
-        self._at_risk = defaultdict[int, dict[Balance, int]](dict)
+        self._at_risk = defaultdict[int, list[tuple[Balance, int]]](list)
         self._losses: dict[Balance, tuple[int, float]] = {}
         self.scattered_ns = 0  # the part of `throttle` that finished jobs waited for their turn
 
@@ -71,11 +73,9 @@ class Books:
         self._held -= account.gpus
         self.waiting += state == "requeued"
         self._weighted += _enter(self._closed, training, spent_ns := account.ledger_ns)
-        for balance, counted_ns in self._at_risk.pop(job, {}).items():
-            if (
-                spent_ns[LOST_WORK]
-                and (lost := account.gpus * (counted_ns - spent_ns[COMPUTE])) > 0
-            ):
+        at_risk = self._at_risk.pop(job, ())
+        for balance, counted_ns in dict(at_risk).items() if spent_ns[LOST_WORK] else ():
+            if (lost := account.gpus * (counted_ns - spent_ns[COMPUTE])) > 0:
                 so_far, weighted = self._losses.get(balance, (0, 0.0))
                 weighted += training.job.profile.priority * lost
                 self._losses[balance] = so_far + lost, weighted
@@ -89,15 +89,18 @@ class Books:
             training.talked_ns,
             failures=int(state in ("requeued", "failed")),
         )
-        if (reach := training.program.reach) and reach.uplinks:
-            reach = reach._replace(uplinks=())  # no table needs them, and they are most of its size
+        heaviest, now = training.plant.heaviest, self.env.now_ns
+        if heaviest and start_ns <= heaviest.time_ns < now + (state == "running"):
+            heaviest.jobs.append((job, training.placement))
         self.outcomes[job] = Outcome(
             earlier.start_ns if earlier else start_ns,
-            None if state in ("running", "requeued") else self.env.now_ns,
+            None if state in ("running", "requeued") else now,
             state,
-            training.placement,
+            account.gpus,
+            masks.describe(nodes_of(training.placement)),
             account.gpu.base,
-            reach,
+            training.program.reach,
+            training.program.limit,
             training.program.layout,
             earlier.usage.plus(usage) if earlier else usage,
         )
@@ -105,8 +108,10 @@ class Books:
     def balance(self) -> Balance:
         self.book_idle()
         gpu_ns, weighted = list(self._closed), self._weighted
-        for training, _ in self.running.values():
-            weighted += _enter(gpu_ns, training, training.account.ledger_ns)
+        computed_ns = {}
+        for job, (training, _) in self.running.items():
+            weighted += _enter(gpu_ns, training, spent_ns := training.account.ledger_ns)
+            computed_ns[job] = spent_ns[COMPUTE]
         for service in self.services:
             service.book()
             gpu_ns[SERVING] += service.serving_ns
@@ -114,8 +119,8 @@ class Books:
             weighted += service.spec.priority * service.serving_ns
         now = self.env.now_ns
         balance = Balance(now, self._gpus * (now - self._from_ns), tuple(gpu_ns), weighted)
-        for job, (training, _) in self.running.items() if self._may_fail else ():
-            self._at_risk[job][balance] = training.account.spent_ns[COMPUTE]
+        for job, compute_ns in computed_ns.items() if self._may_fail else ():
+            self._at_risk[job].append((balance, compute_ns))
         return balance
 
     def in_hindsight(self, balance: Balance) -> Balance:

@@ -25,7 +25,7 @@ class Crew:
         self._restart_ns = scenario.failures.restart_ns if scenario.failures else 0
         self._patience = _PATIENCE_WITH_DURATION if scenario.duration_ns else _PATIENCE
         self._released: dict[int, Callable[[], None]] = {}
-        self._nodes: dict[int, int] = {}
+        self._nodes: dict[int, bytes] = {}  # masks; a byte is far quicker to test than a large int
         self._saved: dict[int, int] = {}  # iterations, of jobs that have failed
         self._evictions, self.fruitless = Counter[int](), Counter[int]()
         self.progress = 0  # counts attempts that finished, or saved something
@@ -45,9 +45,10 @@ class Crew:
             self._plant, spec, program, gpu, placement, self._saved.get(job, 0), attempt
         )
         self._books.start(job, training)
-        self._released[job], self._nodes[job] = released, nodes
+        size = admitted.site.node_count // 8 + 1
+        self._released[job], self._nodes[job] = released, nodes.to_bytes(size, "little")
         training.start(partial(self._end, job, "completed"), self._restart_ns if attempt else None)
-        if any(nodes >> node & 1 for node in self.unnoticed):
+        if self.unnoticed and any(nodes >> node & 1 for node in self.unnoticed):
             training.halt(lose_work=True)
         elif program.iterations and program.cut_off:
             Timer(self._plant.env, 0, COMPLETION, lambda _: self._note_cut_off(job, training))
@@ -83,8 +84,8 @@ class Crew:
 
     def holders(self, node: int) -> list[int]:
         """The jobs that hold GPUs on this node."""
-        bit = 1 << node
-        return [job for job, nodes in self._nodes.items() if nodes & bit]
+        byte, bit = node >> 3, 1 << (node & 7)
+        return [job for job, nodes in self._nodes.items() if nodes[byte] & bit]
 
     def strike(self, node: int) -> None:
         """A node has failed. Its jobs hang until that is noticed."""

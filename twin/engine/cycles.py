@@ -17,7 +17,7 @@ from twin.network.graph import Floats, Indices
 from twin.policies.cap_loop import Speed
 
 WORK, SLOWED, HELD_BACK, STRAGGLING, TALKING, WAITING, SAVING, DOSED = range(PARTS := len(CYCLE))
-_CLOSE = 5e-5
+_CLOSE = (5e-5, 3e-3)  # change in a round, of up to ten jobs and of a large fleet
 _EFFORT = 12_000  # rounds, times rows; a large fleet goes on converging at its next solve
 
 
@@ -43,7 +43,7 @@ class Cycles:
     exponent: Floats
     idle_w: Floats
     gpus: Floats
-    active: Floats
+    active: Floats  # the share of its time in which it iterates
 
     WIDTHS = (PARTS + 1,) * 2 + (PARTS,) * 6 + (3,) * 3 + (1,) * 9
 
@@ -86,6 +86,7 @@ class Cycles:
         )
         if not crossings:
             self.stretch[:] = 1
+        close = np.clip(_CLOSE[0] * len(self.rows) / 10, *_CLOSE)
         for _ in range(min(max(_EFFORT // len(self.rows), 2), 80)):
             zone_speeds, moved = governor.zone_speeds(speeds), 0.0
             speed = zone_speeds[zone_of]
@@ -109,7 +110,7 @@ class Cycles:
                 moved = max(
                     moved, *(np.abs(a - b).max() for a, b in zip(earlier, speeds, strict=True))
                 )
-            if moved < _CLOSE:
+            if moved < close:
                 break
         drag = self.at(governor.zone_speeds(speeds)[zone_of], self.stretch)[0] - self.alone
         self.modelled[:] = np.where(np.abs(drag) < 1e-9 * self.alone[:, :1], 0, drag)
@@ -123,9 +124,8 @@ class Cycles:
         period = cycle[:, :DOSED].sum(axis=1)
         duty = self.active * (cycle[:, WORK] + cycle[:, SLOWED]) / period
         swing = self.levels[:, DOSED] * speed**self.exponent
-        mean = np.where(
-            self.active, (cycle * self.levels).sum(axis=1) / period, self.levels[:, WAITING]
-        )
+        mean = self.active * (cycle * self.levels).sum(axis=1) / period
+        mean += (1 - self.active) * self.levels[:, WAITING]
         slope = swing * duty * np.maximum(self.exponent - 1 + duty, 0.1) / speed
         return (mean - self.idle_w) * (self.gpus > 0), swing**2 * duty * (1 - duty), slope
 

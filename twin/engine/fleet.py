@@ -1,6 +1,5 @@
 """The iterating jobs, and their cruises: each falls behind by its job's drag in every cycle."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from operator import add, mul, neg
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from twin.core.time import NEVER
 from twin.engine.account import CYCLE, RELEASED, Account
+from twin.engine.congestion import Congestion
 from twin.engine.cycles import DOSED, PARTS, Cycles
 from twin.engine.governor import Governor
-from twin.engine.links import SLACK
 from twin.engine.meter import Meter
 from twin.engine.timing import COMPLETION, Env, Timer
-from twin.models.contention import Crossings
 from twin.models.program import Program, Transfer
+from twin.network.graph import Floats
 from twin.network.sharing import Link
 from twin.policies.cap_loop import Speed
 
@@ -28,11 +27,13 @@ class Seat:
     __slots__ = (
         "account",
         "active",
-        "crossings",
         "folded",
         "jitter",
+        "paused_ns",
+        "pausing",
         "period_ns",
         "program",
+        "resumed_ns",
         "settle",
         "slot",
         "transfers",
@@ -52,28 +53,35 @@ class Seat:
         self.settle, self.active, self.slot, self.period_ns = settle, active, -1, program.period_ns
         write = program.saving.write if program.saving and folded else None
         self.transfers = [each or _NO_TRANSFER for each in (program.exchange, program.read, write)]
-        self.crossings = np.zeros(0)  # slot, kind of transfer, link, load, top rate; and again
+        self.resumed_ns = self.paused_ns = 0  # around its last checkpoint, unless those are folded
+        self.pausing = 0.0  # the share of its time that they take
+        if (saving := program.saving) and not folded:
+            between_ns = saving.interval(self.period_ns) * self.period_ns
+            self.pausing = 1 - between_ns / (between_ns + saving.blocked_ns(between_ns))
 
 
 class Fleet:
     def __init__(
         self, env: Env, meter: Meter, governor: Governor, capacities: Mapping[Link, float]
     ) -> None:
-        self.env, self._meter, self._governor, self._capacities = env, meter, governor, capacities
+        self.env, self._meter, self._governor = env, meter, governor
+        self.congestion = Congestion(capacities)
         self.seats: dict[int, Seat] = {}  # by slot
         self.table = Cycles(np.zeros((0, sum(Cycles.WIDTHS))))
         self._ends_ns = np.zeros(0, dtype=np.int64)  # of the cruises
         self._vacant: list[int] = []
         self._grow()
-        self._numbers: dict[Link, int] = {}
-        self._worst: dict[Link, float] = defaultdict(float)  # with all at their top rates
-        self.tight: set[Link] = set()
         self._epoch_ns, self._armed_ns = 0, NEVER  # the totals are up to the epoch
         self._speeds: Sequence[Speed] = [each.feed.speed for each in governor.managers.values()]
         self.dragged = False
         # What a job starts with, until the next solve and the next audit.
         self._typical = [[0.0] * PARTS] * 2  # the drag, modelled and corrected, over its basis
-        self.correction = [[0.0] * PARTS] * 2  # the gap and the audited drag, over the compute
+        self._correction = [[0.0] * PARTS] * 2  # the gap and the audited drag, over the compute
+        self._rows: dict[object, Floats] = {}  # that follow from those, by a program's kin
+
+    def correct(self, gap: Floats, audited: Floats) -> None:
+        self._correction = [gap.tolist(), audited.tolist()]
+        self._rows.clear()
 
     def _grow(self) -> None:
         size, more = len(self.table.rows), len(self.table.rows) // 8 + 4
@@ -86,20 +94,30 @@ class Fleet:
         if not self._vacant:
             self._grow()
         slot = seat.slot = self._vacant.pop()
-        self.seats[slot], program, account = seat, seat.program, seat.account
+        self.seats[slot] = seat
+        if (row := self._rows.get(seat.program.kin)) is None:
+            if len(self._rows) > len(self.table.rows):
+                self._rows.clear()
+            row = self._rows[seat.program.kin] = self._first_row(seat)
+        self.table.rows[slot], self.table.active[slot] = row, seat.active
+        self.congestion.join(slot, seat.transfers)
+
+    def _first_row(self, seat: Seat) -> Floats:
+        program, account = seat.program, seat.account
         exchange, read, write = seat.transfers
         work, saving = program.compute_ns, program.saving if seat.folded else None
         interval = saving.interval(seat.period_ns) if saving else 1
         blocked = saving.blocked_ns(interval * seat.period_ns) / interval if saving else 0
         talk, levels = program.communication_ns, [account.levels_w[state] for state in CYCLE]
         alone = (work, 0, 0, program.straggle_ns, talk, program.data_wait_ns, blocked, work)
-        basis = (work, work, work, program.straggle_ns, talk, read.alone_ns, blocked, work)
+        shared = talk if exchange.loads else 0
+        basis = (work, work, work, program.straggle_ns, shared, read.alone_ns, blocked, work)
         modelled, drag = (list(map(mul, each, basis)) for each in self._typical)
-        gap, audited = ([part * work for part in each] for each in self.correction)
+        gap, audited = ([part * work for part in each] for each in self._correction)
         drag = list(map(max, drag, map(neg, alone)))
         cycle = list(map(add, alone, drag))
         period = sum(cycle[:DOSED])
-        self.table.rows[slot] = (
+        return np.array((
             *[each / period for each in drag],
             sum(map(mul, cycle, levels)) / period,
             *(0,) * _RATES,
@@ -110,33 +128,14 @@ class Fleet:
             program.overlap_ns, program.prefetch > 0, interval,
             -1 if not saving or saving.copy_ns is None else saving.copy_ns,
             account.gpu.overshoot_dose_ns(work), account.zone.exponent, account.levels_w[RELEASED],
-            account.gpus, seat.active,
-        )  # fmt: skip
-        numbers, crossings = self._numbers, list[float]()
-        for kind, transfer in enumerate(seat.transfers):
-            for link, load in transfer.loads:
-                crossings += (
-                    slot,
-                    kind,
-                    numbers.setdefault(link, len(numbers)),
-                    load,
-                    transfer.rate,
-                )
-        seat.crossings = np.array(crossings)
-        self._count(seat, +1)
+            account.gpus, 1,
+        ), dtype=float)  # fmt: skip
 
     def leave(self, seat: Seat) -> None:
-        self._count(seat, -1)
+        self.congestion.leave(seat.slot)
         del self.seats[seat.slot]
         self.table.active[seat.slot] = self.table.gpus[seat.slot] = 0
         self._vacant.append(seat.slot)
-
-    def _count(self, seat: Seat, change: int) -> None:
-        worst, tight = self._worst, self.tight
-        for transfer in seat.transfers:
-            for link, load in transfer.loads:
-                worst[link] = wanted = worst[link] + change * load * transfer.rate
-                (tight.add if wanted > self._capacities[link] * SLACK else tight.discard)(link)
 
     @property
     def cruising(self) -> list[Seat]:
@@ -153,11 +152,13 @@ class Fleet:
         zone_of = np.zeros(len(cruising), dtype=int)
         if len(governor.zones.all) > 1:
             zone_of[list(self.seats)] = [seat.account.zone.index for seat in self.seats.values()]
-        self._speeds = table.settle(governor, self._speeds, zone_of, self._crossings())
+        crossings = self.congestion.crossings(len(cruising))
+        self._speeds = table.settle(governor, self._speeds, zone_of, crossings)
         weights = table.gpus / table.alone[:, :DOSED].sum(axis=1)
         drags = np.array([weights @ table.modelled, weights @ table.corrected(table.modelled)])
         basis = weights @ table.basis
         self._typical = np.divide(drags, basis, out=0 * drags, where=basis > 0).tolist()
+        self._rows.clear()
         self.dragged = any(self._typical[0]) or any(np.any(speed < 1) for speed in self._speeds)
         table.set_rates()
         governor.hold(self._speeds)
@@ -166,17 +167,6 @@ class Fleet:
         later = np.minimum((self._ends_ns[cruising] - now) * slower, NEVER / 16)
         self._ends_ns[cruising] += np.rint(later).astype(np.int64)
         self._arm()
-
-    def _crossings(self) -> Crossings | None:
-        if not self.tight:
-            return None
-        capacities = np.zeros(len(self._numbers))
-        for link in self.tight:
-            capacities[self._numbers[link]] = self._capacities[link]
-        rows = np.concatenate([seat.crossings for seat in self.seats.values()]).reshape(-1, 5)
-        slots, kinds, links, loads, tops = rows[capacities[rows[:, 2].astype(int)] > 0].T.copy()
-        flows, numbers = (kinds * len(self._ends_ns) + slots).astype(int), links.astype(int)
-        return Crossings(flows, numbers, loads, tops, capacities[numbers])
 
     def rates(self, seat: Seat) -> list[float]:
         """At which a cruise would fall behind in each part, and its mean draw."""

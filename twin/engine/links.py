@@ -50,6 +50,7 @@ class Links:
         self._changed: dict[_Shared, None] = {}
         self._resharing: Timer | None = None  # the last, once it has fired
         self._crowd: Crowd | None = None  # while there is one, it has all the transfers
+        self.gap_ns = 0  # if set, a crowd's rates are solved only this often
 
     def start(self, flow: Flow, share: float) -> None:
         """Move this share of the flow's transfer, and then finish it."""
@@ -116,7 +117,9 @@ class Links:
         shares = [self.stop(flow) for flow in flows]
         self._links, self._lanes, self._changed = {}, {}, {}
         self.contended |= crowded
-        self._crowd = Crowd(self.env, self.capacities, self.reroute) if crowded else None
+        self._crowd = (
+            Crowd(self.env, self.capacities, self.reroute, self.gap_ns) if crowded else None
+        )
         for flow, share in zip(flows, shares, strict=True):
             self.start(flow, share)
 

@@ -5,6 +5,9 @@ import numpy as np
 from twin.analysis.waveform import BLOCK_PERIODS, Piece, Stretch
 from twin.engine.timing import Env
 
+_LARGE = 100  # jobs
+_NEGLIGIBLE = 0.2  # of the root of the sum of their squared sizes
+
 
 class Meter:
     def __init__(self, env: Env, idle_w: float) -> None:
@@ -15,6 +18,7 @@ class Meter:
         self.correction_j = 0.0  # cruising's mean draw against its exact energy
         self.swinging = self._weight = self._weighted_period = self._cruising = 0
         self._variance, self._began_ns = 0.0, 0
+        self._step = 0  # GPUs, net, since the stretch began
         self.times, self.levels = [0], [idle_w]
         self._switches: list[int] = []  # between stepping and cruising
         self._stretches: list[Stretch] = []
@@ -35,7 +39,7 @@ class Meter:
         return self._energy
 
     def count_swinging(self, change: int, gpus: int, period_ns: int) -> None:
-        self.end_stretch()
+        self.step(change * gpus)
         self.swinging += change
         self._weight += change * gpus * gpus
         self._weighted_period += change * gpus * gpus * period_ns
@@ -47,17 +51,30 @@ class Meter:
         self._cruising += change
         self._variance = self._variance + change * variance if self._cruising else 0.0
 
+    @property
+    def period_ns(self) -> int:
+        """Of the swinging jobs, with large ones counting most."""
+        return self._weighted_period // (self._weight or 1)
+
+    def step(self, gpus: int) -> None:
+        """A step in the load is no oscillation, so it ends the stretch that is being judged.
+
+        A large fleet is never steady for long, but there small steps are lost in its own ripple.
+        """
+        self._step += gpus
+        if not self._cruising and (
+            self.swinging < _LARGE or self._step**2 > _NEGLIGIBLE**2 * self._weight
+        ):
+            self.end_stretch()
+
     def end_stretch(self) -> None:
-        """A step in the load is no oscillation, so it ends the stretch that is being judged."""
         now = self.env.now_ns
-        span_ns, self._began_ns = now - self._began_ns, now
+        span_ns, self._began_ns, self._step = now - self._began_ns, now, 0
         if self._cruising:
             self.cruised_scatter += self._variance * span_ns
-        elif self.swinging:
-            period_ns = self._weighted_period // self._weight
-            if span_ns >= BLOCK_PERIODS * period_ns:
-                self._stretches.append(Stretch(now - span_ns, now, period_ns, self.swinging > 1))
-                self.judged_ns += span_ns * (self.swinging > 1)
+        elif self.swinging and span_ns >= BLOCK_PERIODS * (period_ns := self.period_ns):
+            self._stretches.append(Stretch(now - span_ns, now, period_ns, self.swinging > 1))
+            self.judged_ns += span_ns * (self.swinging > 1)
 
     @property
     def is_full(self) -> bool:

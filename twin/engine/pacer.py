@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from twin.analysis.waveform import BLOCK_PERIODS
 from twin.core.time import SECOND
 from twin.engine.audit import Audit
 from twin.engine.fleet import Fleet, Seat
@@ -19,6 +20,9 @@ _CYCLES_TO_LOCK = 500  # a calm window with fewer does not overrule theory
 _LARGE = 500  # jobs; so many average each other out, and need fewer windows
 _CHURN = 0.05  # of the jobs or their GPUs, after which the mean cycles are found again
 _DRIFT = 0.01  # net, of those that iterate or of the most that the site can draw; the same
+_AVERAGING = 150  # jobs, beyond which both are allowed to grow
+# A job's checkpoints count only on average if they take less of its time, and it of the fleet.
+_BRIEF = (0.03, 0.15)
 
 
 class Pacer:
@@ -30,8 +34,13 @@ class Pacer:
         fleet: Fleet,
         span_ns: tuple[int, int],
         may_lock: Callable[[], bool],
+        busy_ns: int | None,
     ) -> None:
-        """`span_ns` is from the end of the warm-up to the expected end of the run."""
+        """`span_ns` is from the end of the warm-up to the expected end of the run.
+
+        Among many jobs, `busy_ns` is when their load can first come near its heaviest.
+        """
+        self._busy_ns = busy_ns
         self.env, self._meter, self._governor, self.fleet = env, meter, governor, fleet
         self._start_ns, self._expected_ns = span_ns
         self._may_lock, self.audit = may_lock, Audit(fleet)
@@ -45,6 +54,7 @@ class Pacer:
         self._frequency = 0.0  # iterations of all the jobs in a nanosecond
         self._churn = self._net = self._worst_w = self._solved_w = self._record_w = 0.0
         self._stale, self._patience, self._margin = 1.0, 0.25, 0.01
+        self._most_churn, self._drift = _CHURN, _DRIFT
         self._solving = self._idling = self._rising = False
         self._odd = 0  # jobs whose mean cycle only a window can tell
         governor.pause()
@@ -52,7 +62,11 @@ class Pacer:
 
     def seat(self, seat: Seat, change: int) -> None:
         """A job joins (+1) or leaves (-1)."""
-        (self.fleet.join if change > 0 else self.fleet.leave)(seat)
+        if change > 0:
+            seat.resumed_ns = self.env.now_ns
+            self.fleet.join(seat)
+        else:
+            self.fleet.leave(seat)
         self._gpus += change * seat.account.gpus
         self._frequency += change / seat.period_ns
         self._odd += change * _is_odd(seat)
@@ -60,12 +74,25 @@ class Pacer:
 
     def activate(self, seat: Seat, active: bool) -> None:
         """A job begins or stops iterating."""
-        change = active - seat.active
-        seat.active = self.fleet.table.active[seat.slot] = active
-        self._changed(seat, change)
+        now = self.env.now_ns
+        if not active:
+            seat.paused_ns = now
+        elif now > seat.resumed_ns:
+            seat.pausing, seat.resumed_ns = (now - seat.paused_ns) / (now - seat.resumed_ns), now
+        brief = seat.pausing < _BRIEF[0] and self._share(seat) < _BRIEF[1]
+        if active:
+            self.fleet.table.active[seat.slot] = 1 - brief * seat.pausing
+        elif not brief:
+            self.fleet.table.active[seat.slot] = 0
+        if active != seat.active and (active or not brief):
+            seat.active = active
+            self._changed(seat, +1 if active else -1)
+
+    def _share(self, seat: Seat) -> float:
+        return max(seat.account.gpus / (self._gpus or 1), 1 / (len(self.fleet.seats) or 1))
 
     def _changed(self, seat: Seat, active: int) -> float:
-        share = max(seat.account.gpus / (self._gpus or 1), 1 / (len(self.fleet.seats) or 1))
+        share = self._share(seat)
         self._churn += share / 2
         self._net += share * active
         self.load_changed(self._worst_w)
@@ -73,18 +100,18 @@ class Pacer:
 
     def load_changed(self, worst_w: float) -> None:
         self._worst_w = worst_w
-        lax = 1 if len(self.fleet.seats) < 2 * _LARGE else 2.5
-        moved = abs(worst_w - self._solved_w) > lax * _DRIFT * worst_w
         if not self._solving and (
-            moved or self._churn >= lax * _CHURN or abs(self._net) > lax * _DRIFT
+            abs(worst_w - self._solved_w) > self._drift * worst_w
+            or self._churn >= self._most_churn
+            or abs(self._net) > self._drift
         ):
             self._solving = True  # once for all the changes of this instant
             Timer(self.env, 0, SPEED, self._review)
 
     @property
     def _coupled(self) -> bool:
-        governor = self._governor
-        return bool(self.fleet.tight or self._odd or governor.power.scatter or governor.can_bind)
+        governor, links = self._governor, self.fleet.congestion
+        return bool(self._odd or governor.power.scatter or governor.can_bind or links.tight)
 
     def _review(self, _: Timer) -> None:
         self._solving, coupled = False, self._coupled
@@ -92,10 +119,12 @@ class Pacer:
         if not self.stepping:
             self._solve(coupled)
         self._churn, self._net, self._solved_w = 0.0, 0.0, self._worst_w
+        lax = min(max(len(self.fleet.seats) / _AVERAGING, 1), 6)
+        self._most_churn, self._drift = lax * _CHURN, lax**0.5 * _DRIFT
         if self.env.now_ns >= self._start_ns and self._worst_w > self._record_w * (
             1 + self._margin
         ):
-            if leap or len(self.fleet.seats) < _LARGE / 2:
+            if leap or self._busy_ns is None:
                 self._watch_record()
             elif not self._rising:
                 self._wait_for_crest(0.0)
@@ -104,8 +133,8 @@ class Pacer:
             self.open_window()
 
     def _wait_for_crest(self, before_w: float) -> None:
-        """A large fleet's load creeps up job by job, and is watched once it has stopped rising."""
-        self._rising = self._worst_w > before_w * 1.005
+        """Among many jobs the load creeps up, and is watched once it has stopped rising."""
+        self._rising = self._worst_w > before_w * 1.005 or self.env.now_ns < (self._busy_ns or 0)
         if self._rising:
             again = partial(self._wait_for_crest, self._worst_w)
             at(self.env, self.env.now_ns + self._expected_ns // 500 + 1, SETTLING, again)
@@ -166,6 +195,8 @@ class Pacer:
             return 0.0
         mean_ns, (least, most) = sum(seat.period_ns for seat in seats) / len(seats), _WINDOW_PERIODS
         span_ns = min(max(_WINDOW_ITERATIONS / self._frequency, least * mean_ns), most * mean_ns)
+        # The large jobs make the swing, and are often the slow ones.
+        span_ns = min(max(span_ns, (BLOCK_PERIODS + 1) * self._meter.period_ns), 3 * span_ns)
         cost = 0.0 if self.stepping else self._cost(span_ns)
         self.hold(round(span_ns))
         self._solve(self._coupled)
@@ -209,7 +240,8 @@ class Pacer:
             return True
         self._watched = max(self._watched, span_ns * self._frequency / len(self.fleet.seats))
         self.lock_unwatched |= unstable and self._watched < _CYCLES_TO_LOCK
-        self._patience = 2 * self._patience if finding.agrees else 0.25
+        growth = 2 * (1 + len(self.fleet.seats) / _AVERAGING)
+        self._patience = growth * self._patience if finding.agrees else 0.25
         if not finding.agrees:
             self.audit.adopt(finding)
             if self.audit.holds_phases:

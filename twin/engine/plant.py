@@ -3,6 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from twin.core import streams
 from twin.engine.account import DOSE, RELEASED, Account
 from twin.engine.fleet import Fleet
@@ -24,6 +26,7 @@ from twin.spec.scenario import changes
 from twin.spec.site import Placement, gpus_of
 
 _POLL_ALL_UP_TO = 1_000  # jobs; each start and end sets a cap's loop going
+_MANY = 250  # jobs
 _WRITE_ALL_UP_TO = 30_000  # checkpoints in the whole run
 
 
@@ -31,6 +34,7 @@ class Load(NamedTuple):
     worst_w: float
     time_ns: int
     services: list[tuple[Placement, float]]
+    jobs: list[tuple[int, Placement]]  # each is added when it ends
 
 
 class Plant:
@@ -63,9 +67,8 @@ class Plant:
         ):
             fleet = Fleet(env, self.meter, self.governor, self.links.capacities)
             unstable = partial(may_lock, fleet, self.governor)
-            self.pacer = Pacer(
-                env, self.meter, self.governor, fleet, (start_ns, expected_ns), unstable
-            )
+            span_ns, busy_ns = (start_ns, expected_ns), _busy_ns(admitted)
+            self.pacer = Pacer(env, self.meter, self.governor, fleet, span_ns, unstable, busy_ns)
             self.folds_checkpoints = admitted.expected_checkpoints > _WRITE_ALL_UP_TO
         self._worst_w, self._iterating = self._site.idle_w, 0
         self.heaviest: Load | None = None  # while jobs iterated
@@ -84,6 +87,7 @@ class Plant:
             zone.steady_w += base_w
             zone.steady_swing_w += swing_w
         self.governor.zones.count(zone, change * account.gpus, worst_w)
+        self.meter.step(change * account.gpus)
         self._load_changed(worst_w)
 
     def serve(self, service: object, placement: Placement, busy: float) -> float:
@@ -108,6 +112,7 @@ class Plant:
                 zone.steady_w += change * extra_w
                 zone.add(change * extra_w)
                 self.governor.zones.count(zone, change * gpus, change * extra_w)
+        self.meter.end_stretch()
         self._load_changed(sum(each[2] for each in new) - sum(each[2] for each in old))
         return sum(each[2] for each in new)
 
@@ -116,8 +121,7 @@ class Plant:
         if self._iterating and (
             not self.heaviest or self._worst_w > self.heaviest.worst_w * (1 + 1e-9)
         ):
-            self.heaviest = Load(self._worst_w, self.env.now_ns, list(self._services.values()))
-        self.meter.end_stretch()
+            self.heaviest = Load(self._worst_w, self.env.now_ns, list(self._services.values()), [])
         self.governor.load_changed(steady=not self._iterating)
         if self.pacer:
             self.pacer.load_changed(self._worst_w)
@@ -129,3 +133,13 @@ class Plant:
         for domain, family in zip(power.domains, families, strict=True):
             caps += [(mask_of(nodes), domain.cap_w) for nodes in family]
         return caps
+
+
+def _busy_ns(admitted: Admitted) -> int | None:
+    """When many jobs would first hold nine tenths of their most GPUs, if none had to wait."""
+    if len(requests := admitted.requests) < _MANY:
+        return None
+    starts, gpus, spans = np.array([(r.submit_ns, *r.estimates[0]) for r in requests], float).T
+    order = np.argsort(times := np.r_[starts + spans, starts], kind="stable")
+    held = np.minimum(np.cumsum(np.r_[-gpus, gpus][order]), admitted.site.gpus)
+    return int(times[order[np.argmax(held >= 0.9 * held.max())]])

@@ -23,13 +23,8 @@ def power(run: Simulation) -> dict[str, Any]:
     series, stability, worst_case = recorder.waveform.series(), None, None
     caps = series.dropna(subset="cap_w")
     if heaviest := plant.heaviest:
-        now = heaviest.time_ns
-        placed = [
-            (job, o.placement)
-            for job, o in sorted(run.books.outcomes.items())
-            if o.start_ns <= now < (o.end_ns or now + 1)
-        ]
-        trial = Trial(run.admitted, placed, max(now, recorder.start_ns), heaviest.services)
+        time_ns = max(heaviest.time_ns, recorder.start_ns)
+        trial = Trial(run.admitted, sorted(heaviest.jobs), time_ns, heaviest.services)
         stability = trial.stability() if plant.governor.managers else None
         worst_case = trial.kick() if trial.iterating > 1 else None
     managers, families = plant.governor.managers, plant.governor.zones.families

@@ -46,14 +46,16 @@ class Simulation:
             at(env, max(time_ns, warmup_ns), MARK, partial(self._mark, name))
         if end_ns:
             self._when_settled(end_ns, self._stop)
-        self.faults = scenario.failures and Faults(
-            scenario.failures,
-            admitted.site,
-            self.plant,
-            self.books,
-            self.scheduler,
-            self._stop_soon,
-        )
+        self.faults: Faults | None = None
+        if scenario.failures:
+            self.faults = Faults(
+                scenario.failures,
+                admitted.site,
+                self.plant,
+                self.books,
+                self.scheduler,
+                self._stop_soon,
+            )
         for index, conditions in changes(scenario):
             self._when_settled(scenario.events[index].at_ns, partial(self._change, conditions))
         for event in scenario.events:

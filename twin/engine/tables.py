@@ -1,13 +1,14 @@
 """A finished simulation's tables."""
 
+from array import array
 from collections import Counter
 from itertools import pairwise
+from math import nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twin.core import masks
 from twin.core.time import SECOND
 from twin.engine.serving import Serving
 from twin.engine.simulation import Simulation
@@ -16,71 +17,71 @@ from twin.models.workload import Job
 from twin.network.sharing import Link
 from twin.policies.admission import Admitted
 from twin.results.outcomes import Balance, Outcome
-from twin.spec.site import gpus_of, nodes_of
 
 _TEXTS = ("name", "state", "user", "kind", "pool", "gpu", "nodes", "limit")
 _RATES = ("allreduce_bytes_per_s", "tree_packing_bytes_per_s", "cut_set_bytes_per_s")
-_JOB_COLUMNS = (
-    *("name", "gpus", "submit_s", "state", "priority", "user", "kind", "pool"),
-    *("start_s", "end_s", "gpu", "nodes", "iterations", "mean_step_s", "energy_j", "failures"),
+_NUMBERS = (
+    *("gpus", "submit_s", "priority", "recorded_start_s", "iterations", "energy_j", "failures"),
     *(f"{name}_gpu_s" for name in JOB_CLASSES),
-    *_RATES,
-    "limit",
-    *("mfu", "tokens_per_s"),
+    *("start_s", "end_s", "mean_step_s", *_RATES, "mfu", "tokens_per_s"),
 )
-_ORDER = ("name", "gpus", "submit_s", "start_s", "end_s", "state", "iterations", "energy_j")
+_ORDER = (
+    *("name", "gpus", "submit_s", "start_s", "end_s", "state", "iterations", "energy_j"),
+    *("priority", "user", "kind", "pool", "gpu", "nodes", "mean_step_s", "failures"),
+    *(f"{name}_gpu_s" for name in JOB_CLASSES),
+    *(*_RATES, "limit", "mfu", "tokens_per_s", "recorded_start_s"),
+)
 _MOST_SERVICE_ROWS = 4000
 
 
 def jobs_table(admitted: Admitted, outcomes: dict[int, Outcome]) -> pd.DataFrame:
     accepted = {request.id for request in admitted.requests}
-    rows = [_job_row(job, outcomes.get(i), i in accepted) for i, job in enumerate(admitted.jobs)]
-    table = pd.DataFrame.from_records(rows, columns=_JOB_COLUMNS)
-    numbers = {name: float for name in _JOB_COLUMNS if name not in _TEXTS}
-    table = table.astype(numbers | {"gpus": np.int64, "iterations": np.int64, "failures": np.int64})
-    table = table[list(dict.fromkeys(_ORDER + _JOB_COLUMNS))]
-    recorded_ns = np.array([job.recorded_start_ns for job in admitted.jobs], dtype=float)
-    return table.assign(recorded_start_s=recorded_ns / SECOND)
+    texts, numbers = list[str | None](), array("d")  # row after row; an array keeps no objects
+    for index, job in enumerate(admitted.jobs):
+        recorded_s = nan if job.recorded_start_ns is None else job.recorded_start_ns / SECOND
+        given = job.submit_ns / SECOND, job.profile.priority, recorded_s
+        if outcome := outcomes.get(index):
+            limit = outcome.reach and outcome.reach.in_words(outcome.limit)
+            state, place = outcome.state, (outcome.gpu, outcome.nodes, limit)
+            numbers.fromlist([outcome.gpus, *given, *_measured(job, outcome)])
+        else:
+            state = "unstarted" if index in accepted else "rejected"
+            numbers.fromlist([job.sizes[0], *given, *[0] * (3 + len(JOB_CLASSES)), *[nan] * 8])
+        texts += job.name, state, job.user, job.kind, job.pool, *(place if outcome else [None] * 3)
+    columns = dict(zip(_NUMBERS, np.reshape(numbers, (-1, len(_NUMBERS))).T, strict=True))
+    for name in ("gpus", "iterations", "failures"):
+        columns[name] = columns[name].astype(np.int64)
+    for index, name in enumerate(_TEXTS):
+        columns[name] = np.array(texts[index :: len(_TEXTS)], dtype=object)
+    return pd.DataFrame({name: columns[name] for name in _ORDER})
 
 
-def _job_row(job: Job, outcome: Outcome | None, accepted: bool) -> tuple[Any, ...]:
-    labels = (job.profile.priority, job.user, job.kind, job.pool)
-    if not outcome:
-        state = "unstarted" if accepted else "rejected"
-        nothing = (*[None] * 4, 0, None, 0.0, 0, *(0.0 for _ in JOB_CLASSES), *[None] * 6)
-        return (job.name, job.sizes[0], job.submit_ns / SECOND, state, *labels, *nothing)
-    gpus, reach, usage = gpus_of(outcome.placement), outcome.reach, outcome.usage
-    rates: tuple[float | str | None, ...] = (None,) * 4
-    if reach:
-        achieved, asked = None, job.profile.collectives
-        if usage.talked_ns and [kind for kind, _ in asked] == ["allreduce"]:
-            achieved = asked[0][1] / job.pace * usage.iterations * SECOND / usage.talked_ns
-        rates = (achieved, reach.tree_packing, reach.cut_set, reach.limit_in_words)
+def _measured(job: Job, outcome: Outcome) -> tuple[float, ...]:
+    gpus, reach, usage, achieved = outcome.gpus, outcome.reach, outcome.usage, nan
+    if (
+        usage.talked_ns
+        and (size := job.profile.allreduce_bytes)
+        and len(job.profile.collectives) == 1
+    ):
+        achieved = size / job.pace * usage.iterations * SECOND / usage.talked_ns
     return (
-        job.name,
-        gpus,
-        job.submit_ns / SECOND,
-        outcome.state,
-        *labels,
-        outcome.start_ns / SECOND,
-        None if outcome.end_ns is None else outcome.end_ns / SECOND,
-        outcome.gpu,
-        masks.describe(nodes_of(outcome.placement)),
         usage.iterations,
-        usage.stepped_ns / usage.iterations / SECOND if usage.iterations else None,
         usage.energy_j,
         usage.failures,
         *[gpus * spent / SECOND if spent else 0.0 for spent in usage.spent_ns],
-        *rates,
-        *_model_rates(outcome),
+        outcome.start_ns / SECOND,
+        nan if outcome.end_ns is None else outcome.end_ns / SECOND,
+        usage.stepped_ns / usage.iterations / SECOND if usage.iterations else nan,
+        *((achieved, reach.tree_packing, reach.cut_set) if reach else (nan, nan, nan)),
+        *(_model_rates(outcome) if outcome.layout else (nan, nan)),
     )
 
 
-def _model_rates(outcome: Outcome) -> tuple[float | None, float | None]:
+def _model_rates(outcome: Outcome) -> tuple[float, float]:
     """MFU and tokens per second, over the job's mean iteration."""
     layout, usage = outcome.layout, outcome.usage
     if not (layout and usage.iterations and usage.stepped_ns):
-        return None, None
+        return nan, nan
     step_s = usage.stepped_ns / usage.iterations / SECOND
     return layout.mfu(step_s), layout.tokens_per_step / step_s
 
@@ -91,15 +92,15 @@ def links_table(run: Simulation) -> pd.DataFrame:
         run.admitted.programs.routes,
         run.marks["end"].total / run.admitted.site.gpus / SECOND,
     )
-    reaches = [outcome.reach for outcome in run.books.outcomes.values()]
-    limiting = Counter(link for reach in reaches if reach for link in reach.limit)
+    outcomes = run.books.outcomes.values()
+    limiting = Counter(link for outcome in outcomes for link in outcome.limit)
     rows: list[tuple[Any, ...]] = []
 
     def add(link: Link, ends: tuple[str, str], capacity: float, healthy: float) -> None:
         load = run.plant.carried.get(link, 0) / measured_s
         rows.append((*ends, capacity, healthy, load, limiting[link]))
 
-    if any(reach and reach.hosts > 1 for reach in reaches) and measured_s:
+    if any(each.reach and each.reach.hosts > 1 for each in outcomes) and measured_s:
         tiers, whole = routes.layout.tiers, run.admitted.programs.healthy_routes
         for tier, above in zip(tiers, [*tiers[1:], None], strict=False):
             for index in range(tier.index(routes.site.node_count - 1) + 1):

@@ -21,7 +21,7 @@ from twin.models.program import Program
 from twin.models.workload import Job
 from twin.network.sharing import Link
 from twin.spec.cluster import Gpu
-from twin.spec.site import Placement, gpus_of
+from twin.spec.site import Placement
 
 
 class Training:
@@ -40,7 +40,7 @@ class Training:
         self.placement, self.done, self._resumed_at = placement, done, done
         self.attempt = attempt
         zone = plant.governor.zone(gpu, job.profile.priority, placement)
-        self.account = Account(zone, gpus_of(placement))
+        self.account = Account(zone, job.size_on(placement))
         # Since the warm-up: iterations, their total length, and their collectives' total length.
         self.iterations = self.stepped_ns = self.talked_ns = self._carried = 0
         self.last_end_ns = 0

@@ -100,6 +100,8 @@ class Trial:
         plant, jobs = self._set_up(entries, end_ns)
         for manager in plant.governor.managers.values():
             manager.coarsen(period_ns // _FINEST_POLLS)
+        if len(jobs) > _MANY / 4:
+            plant.links.gap_ns = period_ns // _FINEST_POLLS
         recorder = plant.recorder
         for job in jobs:
             job.start(lambda: None)

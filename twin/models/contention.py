@@ -16,6 +16,7 @@ from scipy.special import betainc, ndtr
 from twin.network.graph import Floats, Indices
 
 _TINY = 1e-12
+_OUT_OF_REACH = 6  # standard deviations
 _EXACT_UP_TO = 1000  # crossings; for more, the normal law stands in for the binomial
 
 
@@ -48,16 +49,16 @@ def slowdowns(
     np.maximum.at(level, links, top / before[flows])
     weight, chance = crossings.loads * np.minimum(top / level[links], 1), busy[flows]
     load = weight * chance
-    met = of_others(load) + _TINY
+    met, crowding = of_others(load) + _TINY, of_others(load * load)
     # Without one rival, a flow would meet this much less load, and be moving for less of the time.
     less = np.zeros(len(before))
-    np.maximum.at(less, flows, np.clip(of_others(load * load) / met**2, 1e-6, 1))
+    np.maximum.at(less, flows, np.clip(crowding / met**2, 1e-6, 1))
     eased = busy_at(1 + (before - 1) * (1 - less))[flows]
     caused = weight * np.maximum(chance - eased, 0) / less[flows] / met
     mean = np.clip(met - load * of_others(caused), _TINY, None)
     squares = of_others(weight * load) + _TINY**2
     each = squares / met
-    chance = np.clip(of_others(load * load) / squares * mean / met, _TINY, 1 - _TINY)
+    chance = np.clip(crowding / squares * mean / met, _TINY, 1 - _TINY)
     room = np.maximum(crossings.capacities / top - crossings.loads, 0)
     excess = each * _excess(mean / each / chance, chance, room / each)
     stretch = np.ones(len(before))
@@ -70,15 +71,14 @@ def slowdowns(
 
 def _excess(trials: Floats, chance: Floats, room: Floats) -> Floats:
     """The mean of max(X − room, 0) for a binomial X, whose number of trials need not be whole."""
-    least = np.floor(room) + 1
-    excess = trials * chance + room * np.expm1(trials * np.log1p(-chance))
-    if (far := least > 1).sum() > _EXACT_UP_TO:
-        mean = trials[far] * chance[far]
-        excess[far] = (
-            above(mean - room[far], np.sqrt(mean * (1 - chance[far]))) * (room < trials)[far]
-        )
+    mean = trials * chance
+    excess = mean + room * np.expm1(trials * np.log1p(-chance))
+    if (far := room >= 1).sum() > _EXACT_UP_TO:
+        deviation, excess[far] = np.sqrt(mean * (1 - chance)), 0
+        met = np.flatnonzero(far & (room < np.minimum(trials, mean + _OUT_OF_REACH * deviation)))
+        excess[met] = above(mean[met] - room[met], deviation[met])
     elif far.any():
-        n, p, k = trials[far], chance[far], least[far]
+        n, p, k = trials[far], chance[far], np.floor(room[far]) + 1
         rest = np.maximum(n - k + 1, _TINY)
         excess[far] = n * p * betainc(k - 1, rest, p) - room[far] * betainc(k, rest, p)
     return np.maximum(excess, 0)

@@ -7,10 +7,10 @@ from twin.core.time import NEVER, SECOND
 from twin.models.imbalance import Unevenness
 from twin.models.llm.layout import Layout
 from twin.network.reach import Reach
-from twin.network.sharing import Loads
+from twin.network.sharing import Link, Loads
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed; freezing would treble the cost of making one
 class Transfer:
     """After a fixed wait, bytes that move at `rate` unless others take a share of the links."""
 
@@ -23,8 +23,7 @@ class Transfer:
 
     def __post_init__(self) -> None:
         moving_ns = min(round(self.size / self.rate * SECOND), NEVER) if self.rate else NEVER
-        object.__setattr__(self, "moving_ns", moving_ns)
-        object.__setattr__(self, "alone_ns", self.latency_ns + moving_ns)
+        self.moving_ns, self.alone_ns = moving_ns, self.latency_ns + moving_ns
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +46,7 @@ class Saving:
         return self.copy_ns + max(self.write.alone_ns - interval_ns, 0)
 
 
-@dataclass(slots=True)  # never changed; freezing would treble the cost of making one
+@dataclass(slots=True)  # never changed once a job has it
 class Program:
     """`iterations` whole iterations, then `tail_ns` of one more. A plain job is all tail.
 
@@ -62,12 +61,14 @@ class Program:
     uneven: Unevenness | None = None
     exchange: Transfer | None = None
     overlap_ns: int = 0
-    reach: Reach | None = None
+    reach: Reach | None = None  # of its shape, whose uplinks may be only numbered
+    limit: tuple[Link, ...] = ()  # that of its reach, by name
     traffic: Loads = ()  # bytes on each link of the fabric, in one iteration
     read: Transfer | None = None
     prefetch: int = 0
     saving: Saving | None = None
     layout: Layout | None = None  # of a job that is given as a model
+    kin: object = field(default_factory=object)  # shared by those that differ in length and links
 
     communication_ns: int = field(init=False)  # that compute does not hide
     busy_ns: int = field(init=False)

@@ -37,7 +37,6 @@ class _Work(NamedTuple):
     compute_ns: int
     bubble_ns: int = 0
     overlap_ns: int = 0
-    reach: Reach | None = None
     exchange: Transfer | None = None
     traffic: Loads = ()
 
@@ -79,50 +78,74 @@ class Programs:
     def healthy_routes(self) -> Routes:
         return self._healthy.routes
 
-    def planned(self, job: Job, ideal: Placement) -> Program:
+    def planned(self, job: Job, ideal: Placement, gpus: int) -> Program:
         """What the job expects: its best placement, with nothing slow or broken."""
-        return self._healthy.of(job, ideal, ideal)
-
-    def of(self, job: Job, placement: Placement, ideal: Placement) -> Program:
-        """A `duration` is the work that the job would do in that time as planned."""
-        stretch = job.full_size / gpus_of(placement) / job.pace
-        duration_ns = max(round(job.duration_ns * stretch), 1) if job.duration_ns else NEVER
         if not job.profile.iterates:
-            return Program(0, duration_ns, duration_ns)
-        program = self._iteration(job, placement)
-        if job.duration_ns:
-            iterations, tail_ns = divmod(duration_ns, self._healthy._iteration(job, ideal).busy_ns)
-            return program.lasting(iterations, tail_ns)
+            return Program(0, duration_ns := _duration_ns(job, gpus), duration_ns)
+        program = self._healthy._at_best(job, ideal)
+        return program.lasting(*_length(job, gpus, program))
+
+    def of(self, job: Job, placement: Placement, ideal: Placement, gpus: int) -> Program:
+        if not job.profile.iterates:
+            return Program(0, duration_ns := _duration_ns(job, gpus), duration_ns)
+        shared, names = self._iteration(job, placement, gpus)
+        best = self._healthy._at_best(job, ideal) if job.duration_ns else shared
+        program = shared.lasting(*_length(job, gpus, best))
+        if names and (reach := program.reach):
+            self._name_links(program, reach, names)
         return program
 
-    def _iteration(self, job: Job, placement: Placement) -> Program:
-        """Jobs in like places share a program, unless it names their nodes."""
-        profile, reach, place = job.profile, None, placement
-        kind = self._site.kind_of(placement[0][1])
-        stores = profile.data or profile.checkpoint
-        if not (self._slow_nodes or self._transfers.names_nodes(placement, kind, bool(stores))):
-            talks = profile.model or profile.collectives
-            reach = self.routes.of(placement) if talks else None
-            place = tuple([(each, -nodes.bit_count()) for each, nodes in placement])  # no mask
-        key = id(profile), id(reach), id(kind), place, job.full_size, job.pace, job.iterations
+    def _at_best(self, job: Job, ideal: Placement) -> Program:
+        key = id(job.profile), id(ideal), job.full_size, job.pace, job.iterations
         if not (kept := self._kept.get(key)):
-            if len(self._kept) >= _MOST_KEPT:  # placements come and go; the ideal ones come back
-                self._kept.clear()
-            kept = self._kept[key] = self._make(job, placement), (profile, reach)
+            kept = self._kept[key] = self._iteration(job, ideal, gpus_of(ideal))[0], (job, ideal)
         return kept[0]
 
-    def _make(self, job: Job, placement: Placement) -> Program:
+    def _iteration(
+        self, job: Job, placement: Placement, gpus: int
+    ) -> tuple[Program, dict[Link, Link]]:
+        """Jobs of one shape share a program, unless it names their nodes. See `Routes.shape`."""
+        profile, reach, names = job.profile, None, dict[Link, Link]()
+        kind, talks = self._site.kind_of(placement[0][1]), profile.talks
+        stores = bool(profile.data or profile.checkpoint)
+        if self._slow_nodes or self._transfers.names_nodes(placement, kind, stores):
+            place: object = placement
+        else:
+            reach, names = self.routes.shape(placement) if talks else (None, {})
+            place = gpus, id(reach), *[each for each, _ in placement]
+            if len(placement) > 1:
+                place = place, *[nodes.bit_count() for _, nodes in placement]
+        key = id(profile), id(kind), place, job.full_size, job.pace, job.iterations
+        if not (kept := self._kept.get(key)):
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
+            if talks and place is placement:
+                reach = self.routes.of(placement)
+            kept = self._kept[key] = self._make(job, placement, reach), (profile, reach)
+        return kept[0], names
+
+    def _name_links(self, program: Program, reach: Reach, names: dict[Link, Link]) -> None:
+        """Move a fresh copy of a shared program to its own uplinks."""
+        program.traffic = tuple([(names[link], size) for link, size in program.traffic])
+        program.limit = tuple([names[link] for link in reach.limit])
+        if (exchange := program.exchange) and exchange.loads:
+            for link, _ in exchange.loads:
+                self.capacities[names[link]] = reach.capacities[link]
+            loads = tuple([(names[link], load) for link, load in exchange.loads])
+            program.exchange = Transfer(exchange.latency_ns, exchange.size, exchange.rate, loads)
+
+    def _make(self, job: Job, placement: Placement, reach: Reach | None) -> Program:
         profile, data, saved = job.profile, job.profile.data, job.profile.checkpoint
         ranks, nodes, iterations = gpus_of(placement), nodes_of(placement), job.iterations
         layout, state_bytes = None, saved and saved.size_bytes
         if profile.model:
-            layout, work = self._derived(job, placement)
+            layout, work = self._derived(job, placement, reach)
             ranks = layout.dp
             iterations = layout.steps_for(profile.tokens) if profile.tokens else iterations
             if state_bytes is None:
                 state_bytes = counts.checkpoint_bytes(profile.model)
         else:
-            work = self._given(job, placement)
+            work = self._given(job, placement, reach)
         size = data and data.read_bytes
         if data and data.preset and size is None:
             size = PRESETS[data.preset][0] * job.full_size
@@ -139,7 +162,8 @@ class Programs:
             uneven,
             work.exchange,
             work.overlap_ns,
-            work.reach,
+            reach,
+            reach.limit if reach else (),
             work.traffic,
             read if read and read.alone_ns else None,
             data.prefetch if data else 0,
@@ -147,7 +171,7 @@ class Programs:
             layout,
         )
 
-    def _given(self, job: Job, placement: Placement) -> _Work:
+    def _given(self, job: Job, placement: Placement, reach: Reach | None) -> _Work:
         profile, stretch = job.profile, job.full_size / gpus_of(placement) / job.pace
         compute_ns = profile.compute_ns or 0
         if not compute_ns and profile.data and profile.data.preset:
@@ -158,18 +182,20 @@ class Programs:
         overlap_ns = round(profile.overlap * compute_ns)
         if profile.communication_ns:
             fixed = Transfer(round(profile.communication_ns * stretch))
-            return _Work(compute_ns, 0, overlap_ns, None, fixed)
-        if (asked := profile.collectives) and (reach := self.routes.of(placement)):
+            return _Work(compute_ns, 0, overlap_ns, fixed)
+        if reach:
             parts = [
                 (each / job.pace, collectives.cost(kind, each / job.pace, reach, self.routes.spec))
-                for kind, each in asked
+                for kind, each in profile.collectives
             ]
             exchange = self._transfers.exchange(parts, reach, placement)
-            return _Work(compute_ns, 0, overlap_ns, reach, *exchange)
+            return _Work(compute_ns, 0, overlap_ns, *exchange)
         return _Work(compute_ns)
 
-    def _derived(self, job: Job, placement: Placement) -> tuple[ModelLayout, _Work]:
-        profile, gpus, reach = job.profile, gpus_of(placement), self.routes.of(placement)
+    def _derived(
+        self, job: Job, placement: Placement, reach: Reach | None
+    ) -> tuple[ModelLayout, _Work]:
+        profile, gpus = job.profile, gpus_of(placement)
         key = id(profile), gpus, self._site.kind_of(nodes_of(placement)).gpu.base
         if key not in self._layouts:
             self._layouts[key] = lay_out(profile, *key[1:]), profile
@@ -182,7 +208,6 @@ class Programs:
             compute_ns,
             round(placed.step.bubble_s * SECOND),
             min(round(placed.hidden_s * SECOND), compute_ns),
-            reach,
             *(self._transfers.of_model(placed, reach, placement) if reach else (None, ())),
         )
 
@@ -209,6 +234,18 @@ class Programs:
             every_ns = max(min(round(best_s * SECOND), NEVER), write.alone_ns * spec.asynchronous)
         iterations = spec.every_iterations or NEVER
         return Saving(every_ns, iterations, write, read, copy_ns if spec.asynchronous else None)
+
+
+def _duration_ns(job: Job, gpus: int) -> int:
+    stretch = job.full_size / gpus / job.pace
+    return max(round(job.duration_ns * stretch), 1) if job.duration_ns else NEVER
+
+
+def _length(job: Job, gpus: int, best: Program) -> tuple[int, int]:
+    """Iterations and a tail. A `duration` is the work that the job would do in it at best."""
+    if job.duration_ns:
+        return divmod(_duration_ns(job, gpus), best.busy_ns)
+    return best.iterations, 0
 
 
 def node_mtbf_s(scenario: Scenario, site: Site) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from twin.spec import work
+from twin.spec.site import Placement, gpus_of
 
 
 @dataclass(slots=True)  # never changed; freezing would treble the cost of making one
@@ -25,6 +26,10 @@ class Job:
     kind: str | None = None
     time_limit_ns: int | None = None  # as requested
     recorded_start_ns: int | None = None  # when it started in the traced cluster
+
+    def size_on(self, placement: Placement) -> int:
+        """Counting the nodes of a large site is slow, and most jobs have one size."""
+        return self.sizes[0] if len(self.sizes) == 1 else gpus_of(placement)
 
 
 def copies(spec: work.Job) -> Iterator[Job]:

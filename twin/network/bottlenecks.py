@@ -28,8 +28,8 @@ class Bottlenecks:
         self._tops = np.zeros(0)
         self.size = 0
 
-    def add(self, top_rate: float, loads: Loads) -> None:
-        """The flow gets the last column."""
+    def add(self, top_rate: float, loads: Loads) -> float:
+        """The flow gets the last column. Return the rate that the links' last levels allow it."""
         slot, numbers, missing = self.size, self._numbers, len(self._links) - len(loads)
         if slot == len(self._tops) or missing < 0:
             grow = (0, max(-missing, 0)), (0, (slot + 16) * (slot == len(self._tops)))
@@ -42,9 +42,10 @@ class Bottlenecks:
                     self._capacities = np.concatenate((self._capacities, more))
                     self._levels = np.concatenate((self._levels, more))
                 self._capacities[number] = self._source[link]
-        self._links[:, slot] = [numbers[link] for link, _ in loads] + [0] * missing
+        self._links[:, slot] = (links := [numbers[link] for link, _ in loads]) + [0] * missing
         self._loads[:, slot] = [load for _, load in loads] + [0.0] * missing
         self._tops[slot], self.size = top_rate, slot + 1
+        return max(min([top_rate, *map(self._levels.item, links)]), _CLOSE * top_rate)
 
     def remove(self, slot: int) -> None:
         """The last flow takes over this column."""

@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from functools import cache, cached_property, lru_cache
+from operator import itemgetter
 
 from twin.core import masks
 from twin.network.direct import Direct
 from twin.network.graph import Topology
 from twin.network.layout import Layout, mesh_among
-from twin.network.reach import Border, Reach
+from twin.network.reach import Reach
 from twin.network.shapes import Part, inner_bounds, reach_of, shape_of
 from twin.network.sharing import Link
 from twin.network.switched import Host, switched_bounds, switched_graph
@@ -16,11 +17,14 @@ from twin.spec.catalog import CATALOG
 from twin.spec.fabric import Fabric
 from twin.spec.site import NodeKind, Placement, Site, nodes_of
 
+_count = itemgetter(1)
+
 
 class Routes:
     def __init__(self, spec: Fabric, site: Site, layout: Layout) -> None:
         self.spec, self.site, self.layout = spec, site, layout
-        self.of = lru_cache(maxsize=4096)(self._reach)
+        self._on_one_node = cache(self._reach_in_a_node)
+        self._on_direct_links = lru_cache(maxsize=4096)(self._direct_reach)
         self._host, self.uplink = cache(self._make_host), cache(self._size_uplink)
         self._ailing = sum({1 << part.node for part in spec.degraded if part.node is not None})
         self._above = cache(self._uplinks_above)
@@ -42,9 +46,9 @@ class Routes:
         """The graph that limits a job on these GPUs."""
         nodes, kind = nodes_of(placement), self._kind(nodes_of(placement))
         if self.layout.tiers or nodes.bit_count() == 1:
-            return switched_graph(
-                shape_of(tuple(self._parts(kind, placement)), self._traits[kind][0])[0]
-            )
+            alone = [(self._host(kind, placement[0][0], None), 1, ())]
+            parts = self._parts(kind, placement) if nodes.bit_count() > 1 else alone
+            return switched_graph(shape_of(tuple(parts), self._traits[kind][0])[0])
         reach, fullest = self.of(placement), self._host(kind, max(placement)[0], None)
         if reach and len(fullest.gpus) > 1 and switched_bounds(fullest)[1] <= reach.tree_packing:
             return switched_graph(fullest)
@@ -76,34 +80,38 @@ class Routes:
                 counts[tier.name, tier.index(start)] += count
         return counts
 
-    def _reach(self, placement: Placement) -> Reach | None:
+    def of(self, placement: Placement) -> Reach | None:
         """None for one GPU, which has nobody to talk to."""
+        reach, names = self.shape(placement)
+        return reach.named(names) if reach and names else reach
+
+    def shape(self, placement: Placement) -> tuple[Reach | None, dict[Link, Link]]:
+        """The same with its uplinks only numbered, and their names. Equal shapes are one object."""
         each, nodes = placement[0]
-        alone = len(placement) == 1 == nodes.bit_count()
-        if alone and each == 1:
-            return None
         kind = self._kind(nodes)
-        if not (self.layout.tiers or alone):
-            held = {node: each for each, part in placement for node in masks.members(part)}
-            inner = inner_bounds(self._host(kind, max(held.values()), None))
-            return self.direct.reach(held, inner, shared=len(held) < self.site.node_count)
-        # Number the switches as they come, so that equal shapes are solved once.
+        if len(placement) == 1 and nodes == 1 << nodes.bit_length() - 1:
+            return self._on_one_node(kind, each), {}
+        if not self.layout.tiers:
+            return self._on_direct_links(kind, placement), {}
         numbered: dict[tuple[Link, float], tuple[Link, float]] = {}
-        parts = []
-        for host, count, above in self._parts(kind, placement):
+        names, parts = dict[Link, Link](), []
+        for host, count, above in sorted(self._parts(kind, placement), key=_count):
             for uplink in above:
                 if uplink not in numbered:
-                    numbered[uplink] = (uplink[0][0], len(numbered)), uplink[1]
+                    names[number := (uplink[0][0], ~len(numbered))] = uplink[0]
+                    numbered[uplink] = number, uplink[1]
             parts.append((host, count, tuple(map(numbered.__getitem__, above))))
         reach = reach_of(tuple(parts), *self._traits[kind])
-        if not reach.uplinks:
-            return reach
-        real = {link: uplink[0] for uplink, (link, _) in numbered.items()}
-        return reach._replace(
-            limit=tuple(map(real.__getitem__, reach.limit)),
-            uplinks=tuple([Border(n, rate, real[k], peers) for n, rate, k, peers in reach.uplinks]),
-            capacities=dict(numbered.keys()),
-        )
+        return reach, names if reach.uplinks else {}
+
+    def _reach_in_a_node(self, kind: int, gpus: int) -> Reach | None:
+        parts = ((self._host(kind, gpus, None), 1, ()),)
+        return reach_of(parts, *self._traits[kind]) if gpus > 1 else None
+
+    def _direct_reach(self, kind: int, placement: Placement) -> Reach:
+        held = {node: each for each, part in placement for node in masks.members(part)}
+        inner = inner_bounds(self._host(kind, max(held.values()), None))
+        return self.direct.reach(held, inner, shared=len(held) < self.site.node_count)
 
     def _kind(self, nodes: int) -> int:
         """Its index, which is quicker to hash."""
@@ -117,14 +125,11 @@ class Routes:
         return tuple((link, self.uplink(*link)) for link in links)
 
     def _parts(self, kind: int, placement: Placement) -> list[Part]:
-        each, nodes = placement[0]
-        if len(placement) == 1 == nodes.bit_count():
-            return [(self._host(kind, each, None), 1, ())]
         domains = self.layout.domains
         tier, pieces = domains or self.layout.tiers[0], []
         for each, nodes in placement:
             ailing, healthy = nodes & self._ailing, self._host(kind, each, None)
-            for node in masks.members(ailing):
+            for node in masks.members(ailing) if ailing else ():
                 pieces.append((tier.starts[tier.index(node)], self._host(kind, each, node), 1))
             counts = tier.counts(nodes ^ ailing if ailing else nodes)
             pieces += [(start, healthy, count) for start, count in counts]

@@ -7,9 +7,7 @@ from itertools import permutations
 from math import prod
 
 import networkx as nx
-import numpy as np
 
-from twin.core import masks
 from twin.network.graph import Topology
 from twin.spec.fabric import Fabric
 
@@ -18,7 +16,6 @@ from twin.spec.fabric import Fabric
 Mesh = tuple[tuple[int | str, int | str, int, float], ...]
 
 PCIE_BYTES_PER_S = 31.5e9  # 4.0 x16
-_FEW = 256  # nodes, up to which a loop is quicker than arrays
 
 # The DGX-1: two quads of GPUs, each fully linked, and joined as a cube.
 _QUAD = ((0, 1, 1), (0, 2, 1), (0, 3, 2), (1, 2, 2), (1, 3, 1), (2, 3, 2))
@@ -44,10 +41,6 @@ class Tier:
     def counts(self, nodes: int) -> Iterator[tuple[int, int]]:
         """The first node of each switch that has some of these nodes, and how many."""
         starts = self.starts
-        if nodes.bit_count() > _FEW:
-            sizes = np.diff(np.searchsorted(masks.indices(nodes), starts))
-            yield from ((starts[i], int(sizes[i])) for i in np.flatnonzero(sizes).tolist())
-            return
         while nodes:
             start = starts[bisect_right(starts, nodes.bit_length() - 1) - 1]
             yield start, (piece := nodes >> start).bit_count()

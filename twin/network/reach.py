@@ -36,10 +36,18 @@ class Reach(NamedTuple):
     routed: Mapping[str, Loads] = {}
     capacities: Mapping[Link, float] = {}
 
-    @property
-    def limit_in_words(self) -> str:
-        if self.limit:
-            return some(map(link_name, self.limit))
+    def named(self, names: Mapping[Link, Link]) -> "Reach":
+        """With other names for its uplinks."""
+        return self._replace(
+            limit=tuple(names[link] for link in self.limit),
+            uplinks=tuple(border._replace(link=names[border.link]) for border in self.uplinks),
+            capacities={names[link]: rate for link, rate in self.capacities.items()},
+        )
+
+    def in_words(self, limit: tuple[Link, ...]) -> str:
+        """What limits it, given its `limit` by name."""
+        if limit:
+            return some(map(link_name, limit))
         outlet = min((border.capacity for border in self.outlets), default=math.inf)
         return "a host's NICs" if outlet <= self.cut_set * (1 + 1e-9) else "links within a host"
 

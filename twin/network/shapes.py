@@ -61,4 +61,5 @@ def reach_of(parts: tuple[Part, ...], rails: int, nvls: float) -> Reach:
         nics=min(len(nics) * min(nics, default=0) for nics in working) * (hosts.total() > 1),
         outlets=tuple(outward) if hosts.total() > 1 else (),
         uplinks=tuple(uplinks),
+        capacities=dict(uplink for *_, above in parts for uplink in above) if uplinks else {},
     )

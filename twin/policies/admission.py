@@ -16,7 +16,7 @@ from twin.policies.locality import Locality
 from twin.policies.placement import Request, all_free, packed
 from twin.policies.spares import home_spares
 from twin.spec.scenario import Scenario, changes, located
-from twin.spec.site import Placement, Site, gpus_of
+from twin.spec.site import Placement, Site
 
 
 class Admitted:
@@ -98,8 +98,9 @@ class Admitted:
         )
 
     def program(self, job: Job, placement: Placement) -> Program:
-        _, ideal = self._ideal(job.pool, job.profile.gpu, job.nodes, gpus_of(placement))
-        return self.programs.of(job, placement, ideal or placement)
+        gpus = job.size_on(placement)
+        _, ideal = self._ideal(job.pool, job.profile.gpu, job.nodes, gpus)
+        return self.programs.of(job, placement, ideal or placement, gpus)
 
     def _request(self, index: int, job: Job) -> Request | None:
         estimates: list[tuple[int, int]] = []
@@ -109,7 +110,7 @@ class Admitted:
             shape, ideal = self._ideal(job.pool, job.profile.gpu, job.nodes, gpus)
             if not ideal:
                 continue
-            program = self.programs.planned(job, ideal)
+            program = self.programs.planned(job, ideal, gpus)
             run_ns = program.alone_ns
             within_ns = min(run_ns, end_ns - job.submit_ns) if end_ns else run_ns
             if limit_ns and (requested_ns(job) or within_ns) > limit_ns:

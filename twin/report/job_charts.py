@@ -34,13 +34,13 @@ def timeline(runs: Runs) -> Chart | None:
         times = jobs[["submit_s", "start_s", "end_s"]].fillna(end_s).to_numpy() / unit_s
         width = max(0.72 * 72 * (panel_in - 0.2) / rows, 0.35)
         for first, colour in enumerate((_WAITING, canvas.BLUE)):
-            heights = np.repeat(np.arange(len(jobs)), 2).reshape(-1, 2)
-            bars = np.dstack([times[:, first : first + 2], heights])[
-                times[:, first + 1] > times[:, first]
-            ]
+            # One line with gaps, which is far quicker to draw than a line for each job.
+            shown = np.flatnonzero(times[:, first + 1] > times[:, first])
+            ends = np.c_[times[shown, first : first + 2], np.full(len(shown), np.nan)]
+            bars = np.c_[ends.ravel(), shown.repeat(3)]
             panel.add_collection(
                 LineCollection(
-                    list(bars), colors=colour, linewidths=min(width, 10), rasterized=rows > 1000
+                    [bars], colors=colour, linewidths=min(width, 10), rasterized=rows > 1000
                 )
             )
         panel.set(title=canvas.short(label, 36), ylim=(rows - 0.4, -0.6), xlim=(0, None))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from twin.models.ledger import COMPUTE, JOB_CLASSES, SERVING
 from twin.models.llm.layout import Layout
 from twin.network.reach import Reach
-from twin.spec.site import Placement
+from twin.network.sharing import Link
 
 
 class Usage(NamedTuple):
@@ -32,9 +32,11 @@ class Outcome:
     start_ns: int
     end_ns: int | None
     state: str  # completed, running, requeued, failed or cut_off
-    placement: Placement
+    gpus: int
+    nodes: str  # as text, since a mask grows with the site
     gpu: str
-    reach: Reach | None
+    reach: Reach | None  # of its shape
+    limit: tuple[Link, ...]
     layout: Layout | None  # of a job that is given as a model
     usage: Usage
 

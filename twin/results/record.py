@@ -12,6 +12,7 @@ import pandas as pd
 
 from twin.core.errors import InputError
 from twin.core.text import read_text
+from twin.results.cells import FORMULA, as_csv
 from twin.results.folder import write_text
 
 FORMAT = 1
@@ -29,8 +30,6 @@ _TABLES = (
     "temperatures",
 )
 _TEXT_COLUMNS = ("name", "state", "user", "kind", "pool", "gpu", "nodes", "limit", "tail", "head")
-# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-_FORMULA = r"('*[=+\-@\t\r])"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +57,7 @@ def write_record(record: Record, folder: Path) -> None:
     write_text(folder / "scenario.yaml", record.scenario_yaml)
     write_text(folder / "summary.json", to_json(record.summary))
     for name in _TABLES:
-        table = _with_text(getattr(record, name), f"^{_FORMULA}", r"'\1")
-        write_text(folder / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+        write_text(folder / f"{name}.csv", as_csv(getattr(record, name)))
 
 
 def read_record(folder: Path) -> Record:
@@ -69,7 +67,7 @@ def read_record(folder: Path) -> Record:
 
 
 def _read_table(path: Path) -> pd.DataFrame:
-    text = io.StringIO(read_text(path))
+    text = io.BytesIO(read_text(path).encode())  # a StringIO takes four bytes a character
     try:
         table = pd.read_csv(
             text,
@@ -79,14 +77,10 @@ def _read_table(path: Path) -> pd.DataFrame:
         )
     except ValueError as error:
         raise damaged(path, error) from None
-    return _with_text(table, f"^'{_FORMULA}", r"\1")
-
-
-def _with_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
-    columns = [name for name in _TEXT_COLUMNS if name in table and table[name].notna().any()]
-    return table.assign(
-        **{name: table[name].str.replace(pattern, replacement, regex=True) for name in columns}
-    )
+    for name in _TEXT_COLUMNS:
+        if name in table and table[name].notna().any() and table[name].str.startswith("'").any():
+            table[name] = table[name].str.replace(f"^'({FORMULA.pattern})", r"\1", regex=True)
+    return table
 
 
 def to_json(document: Mapping[str, Any]) -> str:

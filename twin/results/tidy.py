@@ -1,6 +1,5 @@
 """Summaries as flat figures, and as tables with a row for each run."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,7 +8,6 @@ import pandas as pd
 from twin.spec.document import inline
 
 Summary = Mapping[str, Any]
-_FORMULA = re.compile(r"(?='*[=+\-@\t\r])")
 _NOT_FIGURES = ("format", "calibrated", "seeds")
 
 
@@ -43,12 +41,3 @@ def tidy(rows: Iterable[tuple[Mapping[str, Any], Summary | None]]) -> pd.DataFra
         return cells | {k: v for k, v in figures(summary or {}).items() if k not in cells}
 
     return pd.DataFrame([row(*each) for each in rows])
-
-
-def as_csv(table: pd.DataFrame) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-
-    def safe(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    return table.map(safe).rename(columns=safe).to_csv(index=False, lineterminator="\n")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from twin.core.errors import InputError, shown, suggest
+from twin.core.garbage import rarely_collected
 from twin.core.text import read_text
 from twin.spec.bundle import portable
 from twin.spec.yaml_text import DEEPEST, copied, line_of, too_deep
@@ -27,6 +28,7 @@ class Document:
     settings: tuple[tuple[KeyPath, str], ...] = ()  # what was overridden, and by which key
 
     @classmethod
+    @rarely_collected()
     def read(cls, path: Path) -> "Document":
         text = read_text(path, MOST_BYTES)
         try:  # much faster than YAML, which reads whatever this does not and words the errors

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from twin.core.errors import InputError, shown, suggest
+from twin.core.garbage import rarely_collected
 from twin.spec.cluster import Cluster, require_distinct
 from twin.spec.document import Document, KeyPath, to_yaml
 from twin.spec.events import Conditions, Event, unfold
@@ -175,6 +176,7 @@ def load(source: str | Path, overrides: Mapping[str, object] | None = None) -> S
     return _from_document(Document.read(find_scenario(source)).overridden(overrides or {}))
 
 
+@rarely_collected()
 def _from_document(document: Document) -> Scenario:
     if isinstance(document.data, dict):
         version = document.data.get("version")

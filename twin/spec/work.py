@@ -1,6 +1,7 @@
 """The `jobs` section: batch work."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
@@ -25,6 +26,7 @@ from twin.spec.model import ModelKeys
 
 MOST_JOBS = 2_000_000
 COLLECTIVES = ("allreduce", "reduce_scatter", "all_gather", "all_to_all", "point_to_point")
+_collective_sizes = attrgetter(*(f"{kind}_bytes" for kind in COLLECTIVES))
 GpuCount = Annotated[Count, Field(le=10**9)]
 
 
@@ -133,12 +135,17 @@ class Profile(ModelKeys):
         return self
 
     @property
+    def talks(self) -> bool:
+        """Whether its place in the fabric matters."""
+        return bool(self.model) or any(_collective_sizes(self))
+
+    @property
     def iterates(self) -> bool:
         return bool(self.compute_ns or self.model or (self.data and self.data.preset))
 
     @property
     def collectives(self) -> list[tuple[str, float]]:
-        return [(kind, size) for kind in COLLECTIVES if (size := getattr(self, f"{kind}_bytes"))]
+        return [each for each in zip(COLLECTIVES, _collective_sizes(self), strict=True) if each[1]]
 
 
 class Named(Section):

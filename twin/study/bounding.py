@@ -90,7 +90,7 @@ def _job_bounds(scenario: Scenario, out: Path | None) -> dict[str, Any]:
                     "nodes": masks.describe(nodes_of(placement)),
                     "cut_set_bytes_per_s": reach.cut_set,
                     "tree_packing_bytes_per_s": reach.tree_packing,
-                    "limit": reach.limit_in_words,
+                    "limit": reach.in_words(reach.limit),
                 }
                 jobs.append((reach.tree_packing, placement, job))
         if not jobs:

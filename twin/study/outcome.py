@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from twin.results.cells import as_csv
 from twin.results.comparison import Variant, write_variants
 from twin.results.folder import write_text
 from twin.results.record import to_json
-from twin.results.tidy import as_csv, tidy
+from twin.results.tidy import tidy
 from twin.study.reporting import Reported
 from twin.study.running import RunResult
 

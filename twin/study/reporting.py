@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from twin.core.errors import InputError
+from twin.core.garbage import rarely_collected
 from twin.results.comparison import KINDS
 from twin.results.folder import new_folder, write_text
 from twin.results.record import damaged
@@ -19,7 +20,7 @@ class Reported(ABC):
 
     def save(self, folder: str | Path, *, report: bool = True) -> Path:
         """Write a folder, which must be absent or empty."""
-        with new_folder(Path(folder)) as draft:
+        with new_folder(Path(folder)) as draft, rarely_collected():
             self._write(draft)
             if report:
                 write_report(draft)

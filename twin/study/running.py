@@ -1,11 +1,11 @@
 """Run one scenario."""
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from twin.core.errors import InputError
+from twin.core.garbage import rarely_collected
 from twin.engine.simulation import Simulation
 from twin.engine.summary import record
 from twin.policies.admission import Admitted
@@ -26,17 +26,6 @@ from twin.study.workload import read_work
 Progress = Callable[[float], None]  # told now and then what share is done
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A run keeps very many objects, which the garbage collector would walk again and again."""
-    before = gc.get_threshold()
-    gc.set_threshold(50_000, *before[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
-
-
 class RunResult(Record, Reported):
     """A run's `summary`, a mapping, and its `jobs` and `power`, as DataFrames."""
 
@@ -49,7 +38,7 @@ def run(scenario: Scenario, *, progress: Progress | None = None) -> RunResult:
     return simulate(admit(scenario), progress)
 
 
-@_rare_collections()
+@rarely_collected()
 def admit(scenario: Scenario) -> Admitted:
     """Read the scenario's trace and check its jobs: all that can fail before a run."""
     warnings: list[str] = []
@@ -68,7 +57,7 @@ def admit(scenario: Scenario) -> Admitted:
 def simulate(admitted: Admitted, progress: Progress | None) -> RunResult:
     require_permission(origin_of(admitted.scenario).own)
     simulation = Simulation(admitted)
-    with blaming_the_fabric(admitted.scenario), _rare_collections():
+    with blaming_the_fabric(admitted.scenario), rarely_collected():
         simulation.run(progress)
         return RunResult.of(record(simulation))
 
