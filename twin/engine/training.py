@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, repeat
 
-import numpy as np
 from simpy import Event, Timeout
 
 from twin.engine.account import HELD, RELEASED, Account
@@ -163,13 +162,11 @@ class Training:
         program, sigma = self.program, self.job.profile.jitter
         if not (sigma or program.uneven):
             return repeat((program.compute_ns, program.straggle_ns))
-        random = partial(self.random, "jitter")
+        # Nothing here may refer to the job, which only the garbage collector could then free.
+        random = partial(self.plant.random, f"jitter{self.attempt or ''}", self.job.name)
         return chain.from_iterable(
             draws(program.compute_ns, program.straggle_ns, sigma, program.uneven, random)
         )
-
-    def random(self, purpose: str) -> np.random.Generator:
-        return self.plant.random(f"{purpose}{self.attempt or ''}", self.job.name)
 
     def _wait_for_turn(self) -> Process:
         plant, env = self.plant, self.env
