@@ -17,6 +17,7 @@ import twin
 from twin.engine import pacer, plant, trial
 
 ITERATIONS = 2_400_000
+FIRST_SEED = 1000  # lower seeds were used to develop the engine
 SWINGING = ("locked", "clustered", "hunting")
 
 
@@ -83,7 +84,7 @@ def main(count: int = 50, shrink: int = 1) -> None:
     pacer._WINDOW_ITERATIONS //= shrink
     trial._ITERATIONS //= shrink
     rows = []
-    for seed in range(count):
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
         rows.append(row := compare(seed, ITERATIONS // shrink))
         print(
             f"seed {seed}: utilization {row['utilization']:+.2%}, energy {row['energy']:+.2%},"

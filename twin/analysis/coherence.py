@@ -5,6 +5,7 @@ A job's phase rises evenly by a turn from the middle of one compute to the middl
 
 import math
 from array import array
+from bisect import bisect_left
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -82,7 +83,7 @@ class Coherence:
         self._tracks = [track for track in self._tracks if track.end_ns > self._done_ns]
         self._crowded = 8192 + 2 * len(self._tracks)
         for track in self._tracks:
-            del track.middles[: max(int(np.searchsorted(track.middles, self._done_ns)) - 1, 0)]
+            del track.middles[: max(bisect_left(track.middles, self._done_ns) - 1, 0)]
 
     def _sample(self, until_ns: int) -> None:
         # Times are floats counted from `_done_ns`, which keeps them precise in a long run.
@@ -92,10 +93,13 @@ class Coherence:
             return
         times, weights = _sample_times([middles for _, middles in phased], until_ns - zero)
         phasors = np.zeros((len(HARMONICS) + 1, len(times)), dtype=complex)
-        running, count, total, squares, largest = np.zeros((5, len(times)))
-        for track in self._tracks:
-            first, last = np.searchsorted(times, (track.begin_ns - zero, track.end_ns - zero))
-            running[first:last] += track.swing_w
+        count, total, squares, largest = np.zeros((4, len(times)))
+        spans = np.array([(track.begin_ns, track.end_ns) for track in self._tracks]) - zero
+        swings = np.array([track.swing_w for track in self._tracks])
+        joins, leaves = (
+            np.bincount(np.searchsorted(times, edges), swings, len(times) + 1) for edges in spans.T
+        )
+        running = np.cumsum(joins - leaves)[:-1]
         for track, middles in phased:
             during, swing = slice(*np.searchsorted(times, middles[[0, -1]])), track.swing_w
             turn = np.exp(2j * np.pi * np.interp(times[during], middles, np.arange(len(middles))))

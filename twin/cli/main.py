@@ -18,11 +18,11 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the characters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        with rarely_collected():
+    with rarely_collected():
+        try:
             app(prog_name="twin")
-    except twin.InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    finally:
-        gc.freeze()  # spares the exit a last walk
+        except twin.InputError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)
+        finally:
+            gc.freeze()  # spares the exit a last walk

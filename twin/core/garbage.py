@@ -8,7 +8,7 @@ from contextlib import contextmanager
 @contextmanager
 def rarely_collected() -> Iterator[None]:
     before = gc.get_threshold()
-    gc.set_threshold(200_000, 20, *before[2:])
+    gc.set_threshold(500_000, 20, *before[2:])
     try:
         yield
     finally:

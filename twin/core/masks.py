@@ -16,8 +16,8 @@ def first(mask: int) -> int:
 
 def lowest(mask: int, count: int) -> int:
     """The `count` lowest members."""
-    if count == 1:
-        return mask & -mask
+    if count <= 1:
+        return mask & -mask if count > 0 else 0
     # Halve the part in which the last of them lies, so that each step costs half as much.
     part, start, width = mask, 0, mask.bit_length()
     while width > 1:
@@ -56,4 +56,6 @@ def of(nodes: NDArray[np.int64]) -> int:
 
 def describe(mask: int) -> str:
     """Such as "0-3 7"."""
+    if (last := mask.bit_length() - 1) >= 0 and mask == 1 << last:
+        return str(last)
     return " ".join([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs(mask)])

@@ -134,6 +134,8 @@ def parse_quantity(value: object, dimension: Dimension) -> Decimal:
             if number:
                 raise InputError(f"is {value}, which has no unit.", remedy)
             return number
+        if unit in dimension.units:
+            return number * dimension.units[unit]
         if re.fullmatch(_AMBIGUOUS.get(dimension.noun, ""), unit):
             raise InputError(f"is {shown(value)}, whose unit is ambiguous.", remedy)
         folded = re.sub(r"B(?![iIyY])|(.)", lambda char: (char[1] or "").lower() or "B", unit)

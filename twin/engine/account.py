@@ -1,7 +1,7 @@
 """A running job's state, and what it has cost: time by ledger class, and energy."""
 
 from collections.abc import Callable, Sequence
-from operator import mul
+from operator import itemgetter, mul
 
 from twin.core.time import SECOND
 from twin.engine.timing import COMPLETION, Timer
@@ -23,6 +23,7 @@ from twin.models.ledger import (
 # what computing has; and two states that are not booked.
 HELD, DOSE, CRUISING, RELEASED = range(len(JOB_CLASSES), len(JOB_CLASSES) + 4)
 CYCLE = (COMPUTE, THROTTLE, HELD, STRAGGLER, COMMUNICATION, DATA_WAIT, CHECKPOINT, DOSE)
+_in_cycle = itemgetter(*CYCLE)
 Split = Sequence[int]  # nanoseconds in each part of CYCLE
 
 
@@ -94,7 +95,7 @@ class Account:
     def end_cruise(self, split: Split, mean_w: float) -> float:
         """`mean_w` is on the meter for it now. Return the cruise's energy in watt-nanoseconds."""
         self._book_cruise(split)
-        energy = sum(self.levels_w[state] * ns for state, ns in zip(CYCLE, split, strict=True))
+        energy: float = sum(map(mul, _in_cycle(self.levels_w), split))
         if self.zone.shares:  # its domains still have the draw with which it began
             began_w, span = self.levels_w[CRUISING], self._env.now_ns - self._since_ns
             self.zone.restate(mean_w - began_w, energy - began_w * span)
@@ -103,8 +104,9 @@ class Account:
         return energy
 
     def _book_cruise(self, split: Split) -> None:
-        for state, total, booked in zip(CYCLE, split, self._booked, strict=True):
-            self._spent_ns[state] += total - booked
+        spent, booked = self._spent_ns, self._booked
+        for part, state in enumerate(CYCLE):
+            spent[state] += split[part] - booked[part]
         self._booked = split
 
     @property

@@ -87,7 +87,7 @@ class Books:
             training.iterations,
             training.stepped_ns,
             training.talked_ns,
-            failures=int(state in ("requeued", "failed")),
+            int(state in ("requeued", "failed")),
         )
         heaviest, now = training.plant.heaviest, self.env.now_ns
         if heaviest and start_ns <= heaviest.time_ns < now + (state == "running"):

@@ -6,6 +6,7 @@ from functools import partial
 
 from twin.core.time import NEVER
 from twin.engine.books import Books
+from twin.engine.holders import Holders
 from twin.engine.plant import Plant
 from twin.engine.timing import COMPLETION, Timer
 from twin.engine.training import Training
@@ -25,7 +26,7 @@ class Crew:
         self._restart_ns = scenario.failures.restart_ns if scenario.failures else 0
         self._patience = _PATIENCE_WITH_DURATION if scenario.duration_ns else _PATIENCE
         self._released: dict[int, Callable[[], None]] = {}
-        self._nodes: dict[int, bytes] = {}  # masks; a byte is far quicker to test than a large int
+        self._holders = Holders(admitted.site.node_count) if scenario.failures else None
         self._saved: dict[int, int] = {}  # iterations, of jobs that have failed
         self._evictions, self.fruitless = Counter[int](), Counter[int]()
         self.progress = 0  # counts attempts that finished, or saved something
@@ -40,13 +41,14 @@ class Crew:
         """Run a job, by its request's id. `released` is called when it gives its GPUs back."""
         admitted, spec, nodes = self._admitted, self._admitted.jobs[job], nodes_of(placement)
         program, gpu = admitted.program(spec, placement), admitted.site.kind_of(nodes).gpu
-        attempt = self._evictions[job]
+        attempt = self._evictions.get(job, 0)
         training = Training(
             self._plant, spec, program, gpu, placement, self._saved.get(job, 0), attempt
         )
         self._books.start(job, training)
-        size = admitted.site.node_count // 8 + 1
-        self._released[job], self._nodes[job] = released, nodes.to_bytes(size, "little")
+        self._released[job] = released
+        if self._holders:
+            self._holders.add(job, nodes)
         training.start(partial(self._end, job, "completed"), self._restart_ns if attempt else None)
         if self.unnoticed and any(nodes >> node & 1 for node in self.unnoticed):
             training.halt(lose_work=True)
@@ -55,7 +57,8 @@ class Crew:
 
     def _end(self, job: int, state: str) -> None:
         self._books.finish(job, state)
-        del self._nodes[job]
+        if self._holders:
+            self._holders.remove(job)
         if state == "completed":
             self.progress += 1
             self.fruitless.pop(job, None)
@@ -84,8 +87,7 @@ class Crew:
 
     def holders(self, node: int) -> list[int]:
         """The jobs that hold GPUs on this node."""
-        byte, bit = node >> 3, 1 << (node & 7)
-        return [job for job, nodes in self._nodes.items() if nodes[byte] & bit]
+        return self._holders.of(node) if self._holders else []
 
     def strike(self, node: int) -> None:
         """A node has failed. Its jobs hang until that is noticed."""

@@ -31,7 +31,7 @@ class Cruise:
         )
         checkpoints = (cycles - 1 + every - first) // every
         self._plain_ns = cycles * self._period_ns - self._wait_ns + checkpoints * self._blocked_ns
-        self._drift_ns, self._sigma_ns = 0, 0.0
+        self._drift_ns, self._sigma_ns, self.span_ns = 0, 0.0, self._plain_ns
 
     def jitter(self, sigma: float, normal: float) -> None:
         """Draw the sum of all the cycles' jitter. A job that waits for every batch has none."""
@@ -43,10 +43,7 @@ class Cruise:
             work_ns = self.cycles * (program.compute_ns + program.straggle_ns)
             spread = math.log1p(self._sigma_ns**2 * self.cycles / work_ns**2)
             self._drift_ns = round(work_ns * math.expm1(normal * spread**0.5 - spread / 2))
-
-    @property
-    def span_ns(self) -> int:
-        return self._plain_ns + self._drift_ns
+            self.span_ns = self._plain_ns + self._drift_ns
 
     def wobble_ns(self, time_ns: int, normal: float) -> int:
         """How far jitter has put the job from its even progress: a Brownian bridge."""
@@ -73,13 +70,15 @@ class Cruise:
         saved_ns = checkpoints * self._blocked_ns + saving_ns
         cycles, into = divmod(plain_ns - saved_ns - 1, period_ns)
         into += 1
-
-        def passed(start_ns: int, span_ns: int) -> int:
-            return cycles * span_ns + min(max(into - start_ns, 0), span_ns)
-
-        straggle = passed(program.compute_ns - program.overlap_ns, program.straggle_ns)
-        talk = passed(program.compute_ns + program.straggle_ns, self._talk_ns)
-        wait = passed(period_ns - self._wait_ns, self._wait_ns)
+        straggle = talk = wait = 0
+        if span_ns := program.straggle_ns:
+            straggle = cycles * span_ns + min(
+                max(into - program.compute_ns + program.overlap_ns, 0), span_ns
+            )
+        if span_ns := self._talk_ns:
+            talk = cycles * span_ns + min(max(into - program.busy_ns + span_ns, 0), span_ns)
+        if span_ns := self._wait_ns:
+            wait = cycles * span_ns + max(into - program.busy_ns, 0)
         compute = time_ns - straggle - talk - wait - saved_ns
         return Position(
             cycles, into + saving_ns, checkpoints, (compute, straggle, talk, wait, saved_ns)

@@ -126,10 +126,10 @@ class Cruising:
         return min(max(time_ns, 0), self._cruise.span_ns)
 
     def _split_at(self, position: Position, lags: list[float]) -> Split:
-        elapsed_ns, others = self.env.now_ns - self._began_ns, (0, 0, *position.spent_ns[1:])
-        parts = [
-            max(round(a + b), 0) if b else a for a, b in zip(others, lags[1:DOSED], strict=True)
-        ]
+        elapsed_ns, parts = self.env.now_ns - self._began_ns, [0, 0, *position.spent_ns[1:]]
+        for part in range(len(parts)):
+            if lag := lags[part + 1]:
+                parts[part] = max(round(parts[part] + lag), 0)
         if (total := sum(parts)) > elapsed_ns:
             parts = [part * elapsed_ns // total for part in parts]
         work = elapsed_ns - sum(parts)

@@ -81,7 +81,7 @@ class Faults:
         scheduler, given_up = self._scheduler, False
         scheduler.crew.unnoticed.remove(node)
         scheduler.take_down(node, for_good)
-        for job in sorted(scheduler.crew.holders(node)):
+        for job in scheduler.crew.holders(node):
             if (share_left := scheduler.crew.evict(job)) is None:
                 given_up = True
             else:

@@ -29,6 +29,7 @@ class Seat:
         "active",
         "folded",
         "jitter",
+        "odd",
         "paused_ns",
         "pausing",
         "period_ns",
@@ -52,7 +53,20 @@ class Seat:
         self.program, self.account, self.jitter, self.folded = program, account, jitter, folded
         self.settle, self.active, self.slot, self.period_ns = settle, active, -1, program.period_ns
         write = program.saving.write if program.saving and folded else None
-        self.transfers = [each or _NO_TRANSFER for each in (program.exchange, program.read, write)]
+        exchange, read = program.exchange or _NO_TRANSFER, program.read or _NO_TRANSFER
+        self.transfers = exchange, read, write or _NO_TRANSFER
+        # Unless one of two things at once is always the slower, their wait has no closed form.
+        near_ns = (
+            3 * (jitter + (program.uneven.deviation if program.uneven else 0)) * program.compute_ns
+        )
+        self.odd = bool(
+            (program.read and program.prefetch and abs(read.alone_ns - program.busy_ns) < near_ns)
+            or (
+                program.exchange
+                and program.overlap_ns
+                and abs(exchange.alone_ns - program.overlap_ns) < near_ns
+            )
+        )
         self.resumed_ns = self.paused_ns = 0  # around its last checkpoint, unless those are folded
         self.pausing = 0.0  # the share of its time that they take
         if (saving := program.saving) and not folded:
@@ -176,7 +190,7 @@ class Fleet:
     def begin(self, seat: Seat, span_ns: int, rates: list[float]) -> None:
         """Begin a cruise that would take this long alone."""
         now, behind = self.env.now_ns, sum(rates[:DOSED])
-        self.table.rows[seat.slot, _RATES:_BOTH] = [rate * (self._epoch_ns - now) for rate in rates]
+        self.table.totals[seat.slot] = [*map(float(self._epoch_ns - now).__mul__, rates)]
         end_ns = now + span_ns + min(round(span_ns * behind / (1 - behind)), NEVER // 16)
         self._ends_ns[seat.slot] = end_ns
         if end_ns < self._armed_ns:
@@ -185,7 +199,7 @@ class Fleet:
     def lags(self, seat: Seat) -> tuple[list[float], float]:
         """How far a cruise is behind in each part, and the energy metered for it; its mean draw."""
         row, span_ns = self.table.rows[seat.slot, :_BOTH].tolist(), self.env.now_ns - self._epoch_ns
-        return [row[_RATES + part] + row[part] * span_ns for part in range(_RATES)], row[PARTS]
+        return [*map(add, row[_RATES:], map(float(span_ns).__mul__, row[:_RATES]))], row[PARTS]
 
     def end(self, seat: Seat) -> None:
         self._ends_ns[seat.slot] = NEVER

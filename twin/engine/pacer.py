@@ -69,7 +69,7 @@ class Pacer:
             self.fleet.leave(seat)
         self._gpus += change * seat.account.gpus
         self._frequency += change / seat.period_ns
-        self._odd += change * _is_odd(seat)
+        self._odd += change * seat.odd
         self._stale += self._changed(seat, change * seat.active)
 
     def activate(self, seat: Seat, active: bool) -> None:
@@ -247,15 +247,3 @@ class Pacer:
             if self.audit.holds_phases:
                 self.worst_gap = max(self.worst_gap, finding.gap)
         return False
-
-
-def _is_odd(seat: Seat) -> bool:
-    """Unless one of two things at once is always the slower, their wait has no closed form."""
-    program = seat.program
-    deviation = seat.jitter + (program.uneven.deviation if program.uneven else 0)
-    gaps = []
-    if program.read and program.prefetch:
-        gaps.append(program.read.alone_ns - program.busy_ns)
-    if program.exchange and program.overlap_ns:
-        gaps.append(program.exchange.alone_ns - program.overlap_ns)
-    return any(abs(gap) < 3 * deviation * program.compute_ns for gap in gaps)

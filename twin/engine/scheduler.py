@@ -92,9 +92,9 @@ class Scheduler:
     def requeue(self, job: int, share_left: float) -> None:
         """Free a failed job's GPUs, and queue it first. `share_left` is of its whole work."""
         request = self._told[job]
-        gpus = gpus_of(self._release(self._home[request.nodes], job).placement)
+        gpus = gpus_of(self._release(part := self._home[request.nodes], job).placement)
         left_ns = scaled(dict(request.estimates)[gpus], share_left)
-        self._enqueue(request._replace(estimates=((gpus, left_ns),), requeued=True))
+        self._enqueue(part, request._replace(estimates=((gpus, left_ns),), requeued=True))
 
     def reconsider(self) -> None:
         """Decide again within this instant, since a cap has changed."""
@@ -113,7 +113,7 @@ class Scheduler:
             request = request._replace(estimates=tuple(fitting))
         if request.estimates:
             self._told[request.id] = request
-            self._enqueue(request)
+            self._enqueue(part, request)
         else:  # it waits for ever, but blocks nobody
             self.crowded_out.append(request.id)
             self._reconsider(part)
@@ -123,8 +123,7 @@ class Scheduler:
             return part.outlook.may_fit(request, gpus, run_ns)
         return fits(self._beside_services, request, gpus, ~self._admitted.spares)
 
-    def _enqueue(self, request: Request) -> None:
-        part = self._home[request.nodes]
+    def _enqueue(self, part: Partition, request: Request) -> None:
         if self._stock.too_few_for(request):  # it waits for ever, but blocks nobody
             del self._told[request.id]
         else:
@@ -202,7 +201,7 @@ class Scheduler:
             now,
             spec.step_ns,
             spec.horizon_ns,
-            part.nodes & ~closed,
+            part.nodes ^ part.nodes & closed,
             self._admitted.placer,
             self._admitted.locality.nearest,
             self._stock.free,
@@ -215,7 +214,9 @@ class Scheduler:
     def _start(self, part: Partition, starts: Iterable[Start]) -> None:
         now, started = self.env.now_ns, []
         for request, placement in starts:
-            end_ns = min(now + dict(request.estimates)[gpus_of(placement)], NEVER)
+            sizes = request.estimates
+            run_ns = sizes[0][1] if len(sizes) == 1 else dict(sizes)[gpus_of(placement)]
+            end_ns = min(now + run_ns, NEVER)
             part.running.add(Running(end_ns, request.id, now, placement, request))
             self._stock.free = take(self._stock.free, placement)
             if self._power:

@@ -13,13 +13,14 @@ class Stock:
 
     def too_few_for(self, request: Request) -> bool:
         """Whether the nodes that are down for good leave this job no room, ever."""
-        smallest = request.estimates[-1][0]
-        return bool(self.gone) and not fits(self._whole, request, smallest, ~self.gone)
+        return self.gone > 0 and not fits(
+            self._whole, request, request.estimates[-1][0], ~self.gone
+        )
 
     @property
     def closed(self) -> int:
         """The nodes that are down, or kept as spares."""
-        if (count := self._home.bit_count() - self.down.bit_count()) <= 0:
+        if not self._home or (count := self._home.bit_count() - self.down.bit_count()) <= 0:
             return self.down
         vacant = sum(self.free[kind.gpus_per_node] & kind.nodes for kind in self._kinds)
         vacant &= ~self.down

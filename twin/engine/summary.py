@@ -18,10 +18,12 @@ _FRUITLESS = 50
 
 def record(run: Simulation) -> Record:
     links = tables.links_table(run)  # before the summary's trial sets the fabric back
+    summary, jobs = _summary(run), tables.jobs_table(run.admitted, run.books.outcomes)
+    run.books.outcomes.clear()  # they are most of a large run's memory
     return Record(
-        _summary(run),
+        summary,
         resolved_yaml(run.admitted.scenario),
-        jobs=tables.jobs_table(run.admitted, run.books.outcomes),
+        jobs=jobs,
         ledger=tables.ledger_table(run.timeline),
         services=tables.services_table(run.books.services),
         links=links,

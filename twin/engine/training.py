@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, repeat
 
+import simpy
 from simpy import Event, Timeout
 
 from twin.engine.account import HELD, RELEASED, Account
@@ -54,15 +55,20 @@ class Training:
         self._nap, self._wake = Nap(plant.env), self._wakeup.fire
         self._clock = zone.clock if plant.governor.throttles else None
         self._upcoming: Iterator[tuple[int, int]] = iter(())
+        self._process: simpy.Process | None = None
         self.halted = False
         self._iterates = program.iterations > 0
         plant.take_on(self.account, self._iterates, +1)
 
     def start(self, finished: Callable[[], None], restart_ns: int | None = None) -> None:
         """`restart_ns` is the wait before reading its checkpoint, if it has failed before."""
-        self._process = self.env.process(self._run(finished, restart_ns))
+        self._finished = finished
+        if self._iterates or restart_ns is not None:
+            self._process = self.env.process(self._run(restart_ns))
+        else:  # one wait needs no process, and most jobs of a trace are such
+            self._work(self.program.tail_ns).callbacks.append(self._finish)
 
-    def _run(self, finished: Callable[[], None], restart_ns: int | None) -> Process:
+    def _run(self, restart_ns: int | None) -> Process:
         if restart_ns is not None:
             yield from self._recover(restart_ns)
         if self._iterates:
@@ -71,8 +77,11 @@ class Training:
             yield from self._run_tail()
         else:
             yield self._work(self.program.tail_ns)
-        self._wind_up()
-        finished()
+        self._finish()
+
+    def _finish(self, _: object = None) -> None:
+        self.release()
+        self._finished()
 
     def _train(self) -> Process:
         env, plant, account, watch = self.env, self.plant, self.account, self.watch
@@ -287,7 +296,7 @@ class Training:
         self._cruising, self.watch, self._channels = None, None, []
         self.count_traffic()
 
-    def _wind_up(self) -> None:
+    def release(self) -> None:
         self.account.enter(RELEASED)
         self.plant.take_on(self.account, self._iterates, -1)
 
@@ -296,7 +305,10 @@ class Training:
         if self.halted:
             return
         self.halted = True
-        self._process.target.callbacks.clear()
+        waiting = (
+            self._process.target if self._process else self._wakeup if self._clock else self._nap
+        )
+        waiting.callbacks.clear()
         if self._clock and self.account.state in (COMPUTE, STRAGGLER):
             self._clock.cancel(self._entry)
         self._stop_iterating()
@@ -309,9 +321,6 @@ class Training:
                 ns * kept // (self.iterations or 1) for ns in (self.stepped_ns, self.talked_ns)
             )
             self.done, self.iterations = saved.iterations, kept
-
-    def release(self) -> None:
-        self._wind_up()
 
     def reset(self) -> None:
         """Forget the warm-up."""

@@ -1,6 +1,7 @@
 """What the power analysis needs to know of one iterating job."""
 
 import math
+from array import array
 
 from twin.analysis.coherence import Track
 from twin.engine.account import Account
@@ -51,11 +52,14 @@ class Watch:
         self.resume()
 
     def follow(self, stepping: bool) -> None:
+        if self._track and not self.middles:  # it has no phase either way
+            self._track.stepping = stepping
+            return
         now = self._meter.env.now_ns
         if self._track:
             self._track.end_ns = now
         self._track = Track(*self._traits, now, stepping)
-        self.middles = self._track.middles  # of each compute
+        self.middles: array[int] = self._track.middles  # of each compute
         self._coherence.follow(self._track)
 
     def _spent_ns(self) -> list[int]:

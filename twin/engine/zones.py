@@ -99,9 +99,11 @@ class Zones:
 
     def find(self, gpu: Gpu, priority: float, placement: Placement) -> Zone:
         """A new zone has no `limits` yet."""
-        shares = [self._shares(domain_of, placement) for domain_of in self._domain_of]
-        priority = priority if self.by_priority else 0
-        key = (id(gpu), priority, *(part.tobytes() for each in shares for part in each))
+        priority, shares = priority if self.by_priority else 0, []
+        key: Hashable = id(gpu), priority
+        for domain_of in self._domain_of:
+            shares.append(each := self._shares(domain_of, placement))
+            key = key, each[0].tobytes(), each[1].tobytes()
         if key not in self._by_key:
             zone = self._by_key[key] = Zone(self.env, self._meter, gpu, priority, shares)
             self._keys[zone], zone.index = key, len(self.all)

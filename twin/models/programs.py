@@ -1,4 +1,4 @@
-"""Makes each job's program from its keys, its GPUs and the site's present conditions."""
+"""Makes each iterating job's program from its keys, its GPUs and the site's present conditions."""
 
 from copy import copy
 from dataclasses import replace
@@ -28,7 +28,7 @@ from twin.spec.site import Placement, Site, gpus_of, nodes_of
 from twin.spec.storage import Storage
 from twin.spec.work import Profile
 
-_MOST_KEPT = 4096  # programs
+_MOST_KEPT = 16_384  # programs
 
 
 class _Work(NamedTuple):
@@ -80,14 +80,10 @@ class Programs:
 
     def planned(self, job: Job, ideal: Placement, gpus: int) -> Program:
         """What the job expects: its best placement, with nothing slow or broken."""
-        if not job.profile.iterates:
-            return Program(0, duration_ns := _duration_ns(job, gpus), duration_ns)
         program = self._healthy._at_best(job, ideal)
         return program.lasting(*_length(job, gpus, program))
 
     def of(self, job: Job, placement: Placement, ideal: Placement, gpus: int) -> Program:
-        if not job.profile.iterates:
-            return Program(0, duration_ns := _duration_ns(job, gpus), duration_ns)
         shared, names = self._iteration(job, placement, gpus)
         best = self._healthy._at_best(job, ideal) if job.duration_ns else shared
         program = shared.lasting(*_length(job, gpus, best))
@@ -236,15 +232,10 @@ class Programs:
         return Saving(every_ns, iterations, write, read, copy_ns if spec.asynchronous else None)
 
 
-def _duration_ns(job: Job, gpus: int) -> int:
-    stretch = job.full_size / gpus / job.pace
-    return max(round(job.duration_ns * stretch), 1) if job.duration_ns else NEVER
-
-
 def _length(job: Job, gpus: int, best: Program) -> tuple[int, int]:
     """Iterations and a tail. A `duration` is the work that the job would do in it at best."""
     if job.duration_ns:
-        return divmod(_duration_ns(job, gpus), best.busy_ns)
+        return divmod(job.work_ns(gpus), best.busy_ns)
     return best.iterations, 0
 
 

@@ -1,12 +1,16 @@
 """Batch jobs one by one: a scenario's copies spelt out, and a trace's rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import NormalDist
 
+from twin.core.time import NEVER
 from twin.spec import work
 from twin.spec.site import Placement, gpus_of
+
+_profile_keys = attrgetter(*work.Profile.model_fields)
 
 
 @dataclass(slots=True)  # never changed; freezing would treble the cost of making one
@@ -27,17 +31,29 @@ class Job:
     time_limit_ns: int | None = None  # as requested
     recorded_start_ns: int | None = None  # when it started in the traced cluster
 
+    def work_ns(self, gpus: int) -> int:
+        """Its duration on so many GPUs."""
+        stretch = self.full_size / gpus / self.pace
+        return max(round(self.duration_ns * stretch), 1) if self.duration_ns else NEVER
+
     def size_on(self, placement: Placement) -> int:
         """Counting the nodes of a large site is slow, and most jobs have one size."""
         return self.sizes[0] if len(self.sizes) == 1 else gpus_of(placement)
 
 
-def copies(spec: work.Job) -> Iterator[Job]:
+def listed(specs: Iterable[work.Job]) -> Iterator[Job]:
+    """Jobs that differ in no key of a profile share one, and with it their programs."""
+    profiles: dict[Hashable, work.Profile] = {}
+    for spec in specs:
+        yield from _copies(spec, profiles.setdefault(_profile_keys(spec), spec))
+
+
+def _copies(spec: work.Job, profile: work.Profile) -> Iterator[Job]:
     names, sizes = spec.names, spec.gpus.sizes
     for index, name in enumerate(names):
         yield Job(
             name,
-            spec,
+            profile,
             sizes,
             spec.gpus.max,
             spec.submit_ns,

@@ -93,14 +93,16 @@ class Routes:
             return self._on_one_node(kind, each), {}
         if not self.layout.tiers:
             return self._on_direct_links(kind, placement), {}
-        numbered: dict[tuple[Link, float], tuple[Link, float]] = {}
+        numbered: dict[Link, tuple[Link, float]] = {}
         names, parts = dict[Link, Link](), []
         for host, count, above in sorted(self._parts(kind, placement), key=_count):
-            for uplink in above:
-                if uplink not in numbered:
-                    names[number := (uplink[0][0], ~len(numbered))] = uplink[0]
-                    numbered[uplink] = number, uplink[1]
-            parts.append((host, count, tuple(map(numbered.__getitem__, above))))
+            path = []
+            for link, rate in above:
+                if not (uplink := numbered.get(link)):
+                    uplink = numbered[link] = (link[0], ~len(numbered)), rate
+                    names[uplink[0]] = link
+                path.append(uplink)
+            parts.append((host, count, tuple(path)))
         reach = reach_of(tuple(parts), *self._traits[kind])
         return reach, names if reach.uplinks else {}
 
@@ -127,6 +129,9 @@ class Routes:
     def _parts(self, kind: int, placement: Placement) -> list[Part]:
         domains = self.layout.domains
         tier, pieces = domains or self.layout.tiers[0], []
+        if len(placement) == 1 and not (domains or self._ailing):  # as it mostly is
+            host, above = self._host(kind, placement[0][0], None), self._above
+            return [(host, n, above(start)) for start, n in tier.counts(placement[0][1])][::-1]
         for each, nodes in placement:
             ailing, healthy = nodes & self._ailing, self._host(kind, each, None)
             for node in masks.members(ailing) if ailing else ():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from twin.core.errors import InputError, counted, some
-from twin.core.time import LONGEST, SECOND
+from twin.core.time import LONGEST, NEVER, SECOND
 from twin.core.units import seconds
 from twin.models.program import Program
 from twin.models.programs import Programs
@@ -99,6 +99,8 @@ class Admitted:
 
     def program(self, job: Job, placement: Placement) -> Program:
         gpus = job.size_on(placement)
+        if not job.profile.iterates:
+            return Program(0, work_ns := job.work_ns(gpus), work_ns)
         _, ideal = self._ideal(job.pool, job.profile.gpu, job.nodes, gpus)
         return self.programs.of(job, placement, ideal or placement, gpus)
 
@@ -110,8 +112,8 @@ class Admitted:
             shape, ideal = self._ideal(job.pool, job.profile.gpu, job.nodes, gpus)
             if not ideal:
                 continue
-            program = self.programs.planned(job, ideal, gpus)
-            run_ns = program.alone_ns
+            program = self.programs.planned(job, ideal, gpus) if job.profile.iterates else None
+            run_ns = program.alone_ns if program else min(job.work_ns(gpus), NEVER)
             within_ns = min(run_ns, end_ns - job.submit_ns) if end_ns else run_ns
             if limit_ns and (requested_ns(job) or within_ns) > limit_ns:
                 continue
@@ -121,7 +123,7 @@ class Admitted:
                     "Shorten it, or give the scenario a duration.",
                 )
                 raise located(self.scenario, ("jobs",), error)
-            if not estimates:
+            if program and not estimates:
                 if self.scenario.scheduler.power_aware:
                     duty = _duty(program)
                 iterations = min(program.iterations, within_ns // program.period_ns)
@@ -130,6 +132,7 @@ class Admitted:
                     self.expected_checkpoints += iterations // program.saving.interval(
                         program.period_ns
                     )
+            if not estimates:
                 self._finish_ns = max(self._finish_ns, job.submit_ns + run_ns)
                 self._gpu_ns += gpus * run_ns
             estimates.append((gpus, run_ns))
@@ -143,7 +146,8 @@ class Admitted:
             shape.nodes,
             shape.kinds,
             shape.pinned,
-            duty=duty,
+            False,
+            duty,
         )
 
     def _why_not(self, job: Job) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from twin.core.time import NEVER
 from twin.policies.headroom import Headroom
@@ -37,19 +36,22 @@ class Backfill:
         self.nodes = snapshot.nodes
         self.reservations: list[Reservation] = []
         self._reserved = 0
+        self._headroom: Headroom | None = None
         self.bound_ns = ANY_LENGTH  # jobs like the last one can start only if they are shorter
 
-    @cached_property
+    @property
     def headroom(self) -> Headroom | None:
-        return Headroom(self.snapshot) if self.snapshot.spare else None
+        if self.snapshot.spare and not self._headroom:
+            self._headroom = Headroom(self.snapshot)
+        return self._headroom
 
     def __iter__(self) -> Iterator[Start]:
-        if not self.nodes & ~self.free[0]:
+        if self.nodes & self.free[0] == self.nodes:
             return
         for request in self.candidates():
             if placement := self._try(request):
                 yield request, placement
-                if not self.nodes & ~self.free[0]:
+                if self.nodes & self.free[0] == self.nodes:
                     return
 
     def candidates(self) -> Iterable[Request]:

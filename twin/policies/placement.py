@@ -46,8 +46,9 @@ def release(free: Free, placement: Placement) -> Free:
 def _shifted(free: Free, placement: Placement, sign: int) -> Free:
     shifted = list(free)
     for each, nodes in placement:
-        for count, having in enumerate(shifted[:]):
-            if moved := having & nodes:
+        # Only nodes with room can be taken from, and only those with as many in use released.
+        for count in range(each, len(free)) if sign < 0 else range(len(free) - each):
+            if moved := free[count] & nodes:
                 shifted[count] ^= moved
                 shifted[count + sign * each] |= moved
                 if not (nodes := nodes ^ moved):
@@ -86,7 +87,9 @@ def fits(free: Free, request: Request, gpus: int, within: int = -1) -> bool:
     for per_node, nodes in request.kinds:
         nodes &= within
         whole, rest = divmod(gpus, per_node)
-        left = (free[per_node] & nodes).bit_count() - whole
+        if (vacant := free[per_node] & nodes) and gpus <= per_node:
+            return True
+        left = vacant.bit_count() - whole
         if left > 0 or (not left and (not rest or any(n & nodes for n in free[rest:per_node]))):
             return True
     return False

@@ -46,13 +46,11 @@ class Queue:
         self.requests: list[Request] = []
         self.by_id: dict[int, Request] = {}  # in the order of joining
         self._keys: list[Key] = []
+        self._key_of: dict[int, Key] = {}
         self._lanes: dict[Hashable, _Lane] = defaultdict(_Lane)  # empty until a scan needs them
 
-    def _key(self, request: Request) -> Key:
-        return (not request.requeued, *self._order(request), request.id)
-
     def add(self, request: Request) -> None:
-        key = self._key(request)
+        key = self._key_of[request.id] = (not request.requeued, *self._order(request), request.id)
         index = bisect_left(self._keys, key)
         self.requests.insert(index, request)
         self._keys.insert(index, key)
@@ -61,8 +59,7 @@ class Queue:
             self._lanes[_shape(request)].add(key, request)
 
     def remove(self, job: int) -> None:
-        request = self.by_id.pop(job)
-        key = self._key(request)
+        request, key = self.by_id.pop(job), self._key_of.pop(job)
         index = bisect_left(self._keys, key)
         del self.requests[index], self._keys[index]
         if self._lanes:

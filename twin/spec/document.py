@@ -17,6 +17,7 @@ from twin.spec.yaml_text import parse_yaml as parse_yaml
 
 KeyPath = tuple[str | int, ...]
 MOST_BYTES = 2**28
+_PLAIN = re.compile(r"\w([\w ./-]*\w)?")
 _KEY_PART = re.compile(r"""(?:"([^"]+)"|'([^']+)'|([^."']+))(?:\.(?!$)|$)""")
 
 
@@ -143,14 +144,22 @@ def to_yaml(data: Mapping[str, Any]) -> str:
     return "\n".join(lines) + "\n"
 
 
+class Verbatim(str):
+    """YAML that is ready to be written."""
+
+    __slots__ = ()
+
+
 def inline(value: object) -> str:
     """A value as one line of YAML."""
+    if isinstance(value, Verbatim):
+        return value
     if isinstance(value, dict):
         return "{" + ", ".join(f"{inline(k)}: {inline(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(inline, value)) + "]"
     text = portable(value) if isinstance(value, Path) else value
-    if isinstance(text, str) and re.fullmatch(r"\w([\w ./-]*\w)?", text) and text.lower() != "null":
+    if isinstance(text, str) and _PLAIN.fullmatch(text) and text.lower() != "null":
         return text
     quoted = json.dumps(text, ensure_ascii=False, default=str)
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)

@@ -1,7 +1,7 @@
 """A whole scenario: its sections, the rules between them, and how it is loaded and stored."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from twin.core.errors import InputError, shown, suggest
 from twin.core.garbage import rarely_collected
 from twin.spec.cluster import Cluster, require_distinct
-from twin.spec.document import Document, KeyPath, to_yaml
+from twin.spec.document import Document, KeyPath, Verbatim, inline, to_yaml
 from twin.spec.events import Conditions, Event, unfold
 from twin.spec.fabric import Fabric
 from twin.spec.failures import Failures
@@ -26,6 +26,7 @@ from twin.spec.work import MOST_JOBS, Job, Profile
 from twin.spec.workload import Workload
 
 VERSION = 1
+_MOST_SPELT = 50_000
 
 
 class Scenario(Section):
@@ -197,7 +198,8 @@ def located(scenario: Scenario, keys: KeyPath, error: InputError) -> InputError:
 
 def resolved_yaml(scenario: Scenario) -> str:
     """The scenario with its defaults and catalog figures written out, so that it runs the same."""
-    data: dict[str, Any] = scenario.model_dump(by_alias=True, exclude_none=True)
+    data = scenario.model_copy(update={"jobs": ()}).model_dump(by_alias=True, exclude_none=True)
+    data["jobs"] = tuple(_job_lines(scenario.jobs))
     groups = [
         group.model_dump(by_alias=True, exclude_none=True)
         for group in Site.of(scenario.cluster).groups
@@ -207,3 +209,23 @@ def resolved_yaml(scenario: Scenario) -> str:
     else:
         data["cluster"] = {k: v for k, v in groups[0].items() if k != "name"} | data["cluster"]
     return to_yaml({key: value for key, value in data.items() if value not in ((), {})})
+
+
+def _job_lines(jobs: Iterable[Job]) -> Iterator[Verbatim]:
+    """Long lists repeat their values, so each key is spelt once for each of them."""
+    spelt: dict[tuple[str, object], str] = {}
+    for job in jobs:
+        if len(spelt) > _MOST_SPELT:
+            spelt.clear()
+        keys = [
+            (name, value if type(value) in (int, float, str) else id(value))
+            for name, value in vars(job).items()
+            if value is not None
+        ]
+        if new := [key for key in keys if key not in spelt]:
+            dumped = job.model_dump(
+                include={name for name, _ in new}, by_alias=True, exclude_none=True
+            )
+            for key, (alias, value) in zip(new, dumped.items(), strict=True):
+                spelt[key] = f"{alias}: {inline(value)}"
+        yield Verbatim("{" + ", ".join(map(spelt.__getitem__, keys)) + "}")

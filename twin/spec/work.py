@@ -1,10 +1,10 @@
 """The `jobs` section: batch work."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_serializer, model_validator
 
 from twin.core.errors import InputError
 from twin.spec.cluster import GpuName
@@ -26,7 +26,9 @@ from twin.spec.model import ModelKeys
 
 MOST_JOBS = 2_000_000
 COLLECTIVES = ("allreduce", "reduce_scatter", "all_gather", "all_to_all", "point_to_point")
-_collective_sizes = attrgetter(*(f"{kind}_bytes" for kind in COLLECTIVES))
+_SIZES = tuple(f"{kind}_bytes" for kind in COLLECTIVES)
+_FROM_A_MODEL = ("compute_ns", *_SIZES, "communication_ns")
+_collective_sizes = attrgetter(*_SIZES)
 GpuCount = Annotated[Count, Field(le=10**9)]
 
 
@@ -103,20 +105,13 @@ class Profile(ModelKeys):
 
     @model_validator(mode="after")
     def _iterations_have_compute(self) -> Self:
-        if self.collectives and self.communication_ns is not None:
+        if self.communication_ns is not None and self.collectives:
             cause = f"cannot stand beside {self.collectives[0][0]}."
             raise KeyedError("communication", cause, "Keep one of them.")
         if self.checkpoint and self.checkpoint.size_bytes is None and not self.model:
             raise KeyedError(("checkpoint", "size"), "is missing.", "Add it, or give a model.")
         if not self.iterates:
-            for name in (
-                "iterations",
-                *(f"{kind}_bytes" for kind in COLLECTIVES),
-                "communication_ns",
-                "jitter",
-                "data",
-                "checkpoint",
-            ):
+            for name in ("iterations", *_SIZES, "communication_ns", "jitter", "data", "checkpoint"):
                 if getattr(self, name, None):
                     remedy = "Add compute, the time that one iteration computes for."
                     raise KeyedError(key_of(name), "needs iterations to apply to.", remedy)
@@ -124,8 +119,8 @@ class Profile(ModelKeys):
 
     @model_validator(mode="after")
     def _a_model_stands_alone(self) -> Self:
-        for name in ("compute_ns", *(f"{kind}_bytes" for kind in COLLECTIVES), "communication_ns"):
-            if self.model and getattr(self, name) is not None:
+        for name in _FROM_A_MODEL if self.model else ():
+            if getattr(self, name) is not None:
                 cause = "cannot stand beside model, from which it follows."
                 raise KeyedError(key_of(name), cause, "Keep one of them.")
         if self.model and self.overlap:
@@ -174,6 +169,15 @@ class Job(Profile, Named):
     """Who submitted it; run times are learned by user and kind."""
     kind: Text | None = None
     """Free text, such as training or quantization."""
+
+    @field_validator("gpus", "data", "checkpoint", "model", "parallel", mode="wrap")
+    @classmethod
+    def _once(cls, data: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        """Long lists of jobs repeat themselves, so equal sections are read once and shared."""
+        if info.context is None:
+            return validate(data)
+        seen, key = info.context.setdefault("sections", {}), (info.field_name, repr(data))
+        return seen.get(key) or seen.setdefault(key, validate(data))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

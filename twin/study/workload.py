@@ -9,7 +9,7 @@ from twin.importers.demand import read_demand
 from twin.importers.trace import read_trace
 from twin.models.generator import generate
 from twin.models.offered_load import offered_load
-from twin.models.workload import Job, copies
+from twin.models.workload import Job, listed
 from twin.spec.scenario import Scenario, located
 from twin.spec.service import Service
 from twin.spec.site import Site
@@ -19,7 +19,7 @@ from twin.spec.trace import Trace
 def read_work(scenario: Scenario, warnings: list[str]) -> tuple[Scenario, list[Job]]:
     """The scenario as the engine runs it, and its batch jobs one by one."""
     site = Site.of(scenario.cluster)
-    jobs = [job for spec in scenario.jobs for job in copies(spec)]
+    jobs = list(listed(scenario.jobs))
     if scenario.trace:
         jobs += _traced(scenario, scenario.trace, warnings)
     if workload := scenario.workload:
