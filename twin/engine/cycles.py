@@ -24,8 +24,6 @@ _EFFORT = 12_000  # rounds, times rows; a large fleet goes on converging at its 
 class Cycles:
     """A row for each slot. A vacant one keeps its last job's figures, but is not active."""
 
-    rates: Floats  # of a cruise's falling behind in each part; and its mean draw
-    totals: Floats  # their integrals
     alone: Floats
     levels: Floats  # watts
     basis: Floats  # what each part's drag grows with
@@ -45,7 +43,7 @@ class Cycles:
     gpus: Floats
     active: Floats  # the share of its time in which it iterates
 
-    WIDTHS = (PARTS + 1,) * 2 + (PARTS,) * 6 + (3,) * 3 + (1,) * 9
+    WIDTHS = (PARTS,) * 6 + (3,) * 3 + (1,) * 9
 
     def __init__(self, rows: Floats) -> None:
         self.rows = rows = np.asfortranarray(rows)
@@ -135,9 +133,9 @@ class Cycles:
         share = np.divide(drag, self.audited, out=np.ones_like(drag), where=some).clip(0, 1)
         return np.asarray(np.maximum(drag + share * self.gap, -self.alone))
 
-    def set_rates(self) -> None:
+    def rates(self) -> Floats:
+        """Of a cruise's falling behind in each part; and its mean draw."""
         drag = self.corrected(self.modelled)
         cycle = self.alone + drag
         period = cycle[:, :DOSED].sum(axis=1)
-        self.rates[:, :-1] = drag / period[:, None]
-        self.rates[:, -1] = (cycle * self.levels).sum(axis=1) / period
+        return np.asarray(np.c_[drag, (cycle * self.levels).sum(axis=1)] / period[:, None])

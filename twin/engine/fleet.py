@@ -18,7 +18,6 @@ from twin.network.sharing import Link
 from twin.policies.cap_loop import Speed
 
 _NO_TRANSFER = Transfer(0)
-_RATES, _BOTH = PARTS + 1, 2 * (PARTS + 1)  # columns: the rates, and their totals too
 
 
 class Seat:
@@ -82,6 +81,8 @@ class Fleet:
         self.congestion = Congestion(capacities)
         self.seats: dict[int, Seat] = {}  # by slot
         self.table = Cycles(np.zeros((0, sum(Cycles.WIDTHS))))
+        # By slot, `Cycles.rates` and their integrals. Each job reads its own, so they go by rows.
+        self._rates, self._totals = np.zeros((2, 0, PARTS + 1))
         self._ends_ns = np.zeros(0, dtype=np.int64)  # of the cruises
         self._vacant: list[int] = []
         self._grow()
@@ -91,7 +92,7 @@ class Fleet:
         # What a job starts with, until the next solve and the next audit.
         self._typical = [[0.0] * PARTS] * 2  # the drag, modelled and corrected, over its basis
         self._correction = [[0.0] * PARTS] * 2  # the gap and the audited drag, over the compute
-        self._rows: dict[object, Floats] = {}  # that follow from those, by a program's kin
+        self._rows: dict[object, tuple[Floats, Floats]] = {}  # the result, by a program's kin
 
     def correct(self, gap: Floats, audited: Floats) -> None:
         self._correction = [gap.tolist(), audited.tolist()]
@@ -101,6 +102,7 @@ class Fleet:
         size, more = len(self.table.rows), len(self.table.rows) // 8 + 4
         self.table = Cycles(np.r_[self.table.rows, np.ones((more, sum(Cycles.WIDTHS)))])
         self.table.active[size:] = self.table.gpus[size:] = 0
+        self._rates, self._totals = np.pad([self._rates, self._totals], ((0, 0), (0, more), (0, 0)))
         self._ends_ns = np.append(self._ends_ns, np.full(more, NEVER))
         self._vacant = list(reversed(range(size, size + more)))
 
@@ -109,14 +111,16 @@ class Fleet:
             self._grow()
         slot = seat.slot = self._vacant.pop()
         self.seats[slot] = seat
-        if (row := self._rows.get(seat.program.kin)) is None:
+        if not (row := self._rows.get(seat.program.kin)):
             if len(self._rows) > len(self.table.rows):
                 self._rows.clear()
             row = self._rows[seat.program.kin] = self._first_row(seat)
-        self.table.rows[slot], self.table.active[slot] = row, seat.active
+        self._rates[slot], self.table.rows[slot] = row
+        self.table.active[slot] = seat.active
         self.congestion.join(slot, seat.transfers)
 
-    def _first_row(self, seat: Seat) -> Floats:
+    def _first_row(self, seat: Seat) -> tuple[Floats, Floats]:
+        """Its rates, and its row of the table."""
         program, account = seat.program, seat.account
         exchange, read, write = seat.transfers
         work, saving = program.compute_ns, program.saving if seat.folded else None
@@ -131,10 +135,7 @@ class Fleet:
         drag = list(map(max, drag, map(neg, alone)))
         cycle = list(map(add, alone, drag))
         period = sum(cycle[:DOSED])
-        return np.array((
-            *[each / period for each in drag],
-            sum(map(mul, cycle, levels)) / period,
-            *(0,) * _RATES,
+        return np.array([*drag, sum(map(mul, cycle, levels))]) / period, np.array((
             *alone, *levels, *basis, *modelled, *gap, *audited,
             exchange.latency_ns, read.latency_ns, write.latency_ns,
             exchange.moving_ns, read.moving_ns, write.moving_ns,
@@ -160,9 +161,9 @@ class Fleet:
         table, now, governor = self.table, self.env.now_ns, self._governor
         if not governor.zones.all:
             return
-        table.totals += table.rates * float(now - self._epoch_ns)
+        self._totals += self._rates * float(now - self._epoch_ns)
         self._epoch_ns, cruising = now, self._ends_ns < NEVER
-        behind, watts = table.rates[:, :DOSED].sum(axis=1), table.rates[:, -1].copy()
+        behind, watts = self._rates[:, :DOSED].sum(axis=1), self._rates[:, -1].copy()
         zone_of = np.zeros(len(cruising), dtype=int)
         if len(governor.zones.all) > 1:
             zone_of[list(self.seats)] = [seat.account.zone.index for seat in self.seats.values()]
@@ -174,23 +175,23 @@ class Fleet:
         self._typical = np.divide(drags, basis, out=0 * drags, where=basis > 0).tolist()
         self._rows.clear()
         self.dragged = any(self._typical[0]) or any(np.any(speed < 1) for speed in self._speeds)
-        table.set_rates()
+        self._rates[:] = table.rates()
         governor.hold(self._speeds)
-        self._meter.add(float((table.rates[:, -1] - watts) @ cruising))
-        slower = (1 - behind[cruising]) / (1 - table.rates[:, :DOSED].sum(axis=1)[cruising]) - 1
+        self._meter.add(float((self._rates[:, -1] - watts) @ cruising))
+        slower = (1 - behind[cruising]) / (1 - self._rates[:, :DOSED].sum(axis=1)[cruising]) - 1
         later = np.minimum((self._ends_ns[cruising] - now) * slower, NEVER / 16)
         self._ends_ns[cruising] += np.rint(later).astype(np.int64)
         self._arm()
 
     def rates(self, seat: Seat) -> list[float]:
         """At which a cruise would fall behind in each part, and its mean draw."""
-        rates: list[float] = self.table.rows[seat.slot, :_RATES].tolist()
+        rates: list[float] = self._rates[seat.slot].tolist()
         return rates
 
     def begin(self, seat: Seat, span_ns: int, rates: list[float]) -> None:
         """Begin a cruise that would take this long alone."""
         now, behind = self.env.now_ns, sum(rates[:DOSED])
-        self.table.totals[seat.slot] = [*map(float(self._epoch_ns - now).__mul__, rates)]
+        self._totals[seat.slot] = self._rates[seat.slot] * float(self._epoch_ns - now)
         end_ns = now + span_ns + min(round(span_ns * behind / (1 - behind)), NEVER // 16)
         self._ends_ns[seat.slot] = end_ns
         if end_ns < self._armed_ns:
@@ -198,8 +199,9 @@ class Fleet:
 
     def lags(self, seat: Seat) -> tuple[list[float], float]:
         """How far a cruise is behind in each part, and the energy metered for it; its mean draw."""
-        row, span_ns = self.table.rows[seat.slot, :_BOTH].tolist(), self.env.now_ns - self._epoch_ns
-        return [*map(add, row[_RATES:], map(float(span_ns).__mul__, row[:_RATES]))], row[PARTS]
+        rates = self._rates[seat.slot]
+        lags = self._totals[seat.slot] + rates * float(self.env.now_ns - self._epoch_ns)
+        return lags.tolist(), rates.item(PARTS)
 
     def end(self, seat: Seat) -> None:
         self._ends_ns[seat.slot] = NEVER

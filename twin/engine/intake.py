@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 from twin.engine.books import Books
 from twin.engine.timing import ARRIVAL, Env, Timer, at
@@ -17,11 +18,11 @@ class Intake:
         self._env, self._jobs, self._books, self._deliver = env, admitted.jobs, books, deliver
         self._replays = admitted.scenario.scheduler.policy == "recorded"
         self.estimates = Estimates(admitted.scenario, admitted.jobs)
-        self._arrivals = sorted(admitted.requests, key=lambda r: (r.submit_ns, r.id), reverse=True)
+        self._arrivals = sorted(admitted.requests, key=attrgetter("submit_ns"))[::-1]
         self.left = len(self._arrivals)  # jobs that are yet to be delivered
         Timer(env, 0, ARRIVAL, self._arrive)
 
-    def _arrive(self, _: Timer) -> None:
+    def _arrive(self, timer: Timer) -> None:
         now, arrivals = self._env.now_ns, self._arrivals
         while arrivals and arrivals[-1].submit_ns == now:
             self._books.submit()
@@ -33,7 +34,7 @@ class Intake:
             else:
                 self._hand_over(request)
         if arrivals:
-            Timer(self._env, arrivals[-1].submit_ns - now, ARRIVAL, self._arrive)
+            timer.again(arrivals[-1].submit_ns - now)
 
     def _hand_over(self, request: Request) -> None:
         self.left -= 1

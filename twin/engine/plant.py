@@ -87,7 +87,8 @@ class Plant:
             zone.steady_w += base_w
             zone.steady_swing_w += swing_w
         self.governor.zones.count(zone, change * account.gpus, worst_w)
-        self.meter.step(change * account.gpus)
+        if self.meter.swinging:
+            self.meter.step(change * account.gpus)
         self._load_changed(worst_w)
 
     def serve(self, service: object, placement: Placement, busy: float) -> float:
@@ -139,7 +140,8 @@ def _busy_ns(admitted: Admitted) -> int | None:
     """When many jobs would first hold nine tenths of their most GPUs, if none had to wait."""
     if len(requests := admitted.requests) < _MANY:
         return None
-    starts, gpus, spans = np.array([(r.submit_ns, *r.estimates[0]) for r in requests], float).T
+    rows = ((request.submit_ns, *request.estimates[0]) for request in requests)
+    starts, gpus, spans = np.fromiter(rows, (float, 3)).T
     order = np.argsort(times := np.r_[starts + spans, starts], kind="stable")
     held = np.minimum(np.cumsum(np.r_[-gpus, gpus][order]), admitted.site.gpus)
     return int(times[order[np.argmax(held >= 0.9 * held.max())]])

@@ -45,6 +45,7 @@ class Scheduler:
         self._told: dict[int, Request] = {}  # the jobs that are submitted and may yet run or end
         self._running = self._active_ns = 0
         self._changed: dict[Partition, None] = {}
+        self._timer = Timer(self.env, None, SCHEDULING, self._schedule)
         self.crowded_out: list[int] = []  # jobs for which services never leave room
         books.services += [
             Serving(plant, site, service, spec, policy.reserves_peak)
@@ -131,8 +132,8 @@ class Scheduler:
         self._reconsider(part)
 
     def _reconsider(self, *parts: Partition) -> None:
-        if not self._changed:
-            Timer(self.env, 0, SCHEDULING, self._schedule)
+        if not self._timer.callbacks:
+            self._timer.again(0)
         for part in parts:
             self._changed[part] = None
 

@@ -51,12 +51,16 @@ class Timer(Event):
     _value, _ok = None, True
 
     def __init__(
-        self, env: Env, delay_ns: int, order: EventPriority, call: Callable[[Any], Any]
+        self, env: Env, delay_ns: int | None, order: EventPriority, call: Callable[[Any], Any]
     ) -> None:
+        """Without a delay, it waits for `again`."""
         # As in SimPy's own Timeout, the constructor and the scheduling are inlined for speed.
         self.env, self._order = env, order
         self.callbacks = self._calls = [call]
-        heappush(env._queue, (env._now + delay_ns, order, next(env._eid), self))
+        if delay_ns is None:
+            self.callbacks = []
+        else:
+            heappush(env._queue, (env._now + delay_ns, order, next(env._eid), self))
 
     def again(self, delay_ns: int) -> "Timer":
         """Set a timer that has fired once more, which costs less than a new one."""

@@ -64,7 +64,7 @@ class Training:
         """`restart_ns` is the wait before reading its checkpoint, if it has failed before."""
         self._finished = finished
         if self._iterates or restart_ns is not None:
-            self._process = self.env.process(self._run(restart_ns))
+            self._process = simpy.Process(self.env, self._run(restart_ns))
         else:  # one wait needs no process, and most jobs of a trace are such
             self._work(self.program.tail_ns).callbacks.append(self._finish)
 

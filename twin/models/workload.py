@@ -33,8 +33,9 @@ class Job:
 
     def work_ns(self, gpus: int) -> int:
         """Its duration on so many GPUs."""
-        stretch = self.full_size / gpus / self.pace
-        return max(round(self.duration_ns * stretch), 1) if self.duration_ns else NEVER
+        if not self.duration_ns or (gpus == self.full_size and self.pace == 1):
+            return self.duration_ns or NEVER
+        return max(round(self.duration_ns * (self.full_size / gpus / self.pace)), 1)
 
     def size_on(self, placement: Placement) -> int:
         """Counting the nodes of a large site is slow, and most jobs have one size."""

@@ -115,7 +115,8 @@ def waveform(runs: Runs) -> Chart | None:
         times, levels = run.waveform.time_s.to_numpy(), run.waveform.power_w.to_numpy()[:-1]
         unit, size = unit_for((times[-1] - times[0]) * SECOND, TIME)
         edges = (times - times[0]) * SECOND / size
-        panel.stairs(levels / unit_w, edges, baseline=None, color=canvas.BLUE, linewidth=1)
+        # As a line, since matplotlib finds the extent of stairs one step at a time.
+        panel.step(edges, np.r_[levels[0], levels] / unit_w, color=canvas.BLUE, linewidth=1)
         _draw_cap(panel, run, times[0], size / SECOND, unit_w)
         panel.set(xlabel=f"Time ({unit}) from {times[0]:,.0f} s into the run", xlim=(0, edges[-1]))
         swings.append(f"{watts(np.ptp(levels))}{label and ' with ' + label}")

@@ -33,6 +33,7 @@ class RunResult(Record, Reported):
         write_record(self, folder)
 
 
+@rarely_collected()
 def run(scenario: Scenario, *, progress: Progress | None = None) -> RunResult:
     """Simulate a scenario. `progress` is called now and then with the share that is done."""
     return simulate(admit(scenario), progress)
