@@ -38,20 +38,21 @@ class Finding:
 class Audit:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._marks: dict[Seat, tuple[Floats, Floats]] = {}
+        self._marks: dict[Seat, Floats] = {}
         self.doubt = _DOUBT
         self.corrected = self.holds_phases = False
 
     def begin(self) -> None:
-        fleet, modelled = self._fleet, self._fleet.table.modelled
-        self._marks = {s: (_reading(s), modelled[s.slot].copy()) for s in fleet.seats.values()}
+        self._fleet.solve()
+        self._fleet.table.foreseen[:] = self._fleet.table.cycles[:] = 0
+        self._marks = {seat: _reading(seat) for seat in self._fleet.seats.values()}
 
     def examine(self, run_ns: int, capped: bool) -> Finding | None:
         """None if no job has stepped through the whole window."""
         fleet = self._fleet
         pairs = [
             (s, _reading(s) - mark)
-            for s, (mark, _) in self._marks.items()
+            for s, mark in self._marks.items()
             if fleet.seats.get(s.slot) is s
         ]
         pairs = [
@@ -62,7 +63,7 @@ class Audit:
         self._slots = np.array([seat.slot for seat in seats])
         rows, spent = Cycles(fleet.table.rows[self._slots]), np.array([each for _, each in pairs])
         self._cycles = cycles = spent[:, WORK] / rows.alone[:, WORK]
-        self._modelled = (rows.modelled + np.array([self._marks[seat][1] for seat in seats])) / 2
+        self._modelled = rows.foreseen / np.maximum(rows.cycles, 1e-9)[:, None]
         self._expected = expected = rows.corrected(self._modelled)
         self._gaps = gaps = spent / cycles[:, None] - rows.alone - expected
         gaps[:, [STRAGGLING, SAVING]] = 0  # too random, and too rare

@@ -30,6 +30,7 @@ class Cycles:
     modelled: Floats  # the drag, before the audit's correction
     gap: Floats  # that correction
     audited: Floats  # the modelled drag at that time
+    foreseen: Floats  # the modelled drag, summed over the cycles that were foreseen
     latency: Floats  # of its exchange, its read, and a write that it cruises through
     moving: Floats
     stretch: Floats
@@ -40,10 +41,11 @@ class Cycles:
     surge: Floats  # the dose of its overshoot
     exponent: Floats
     idle_w: Floats
+    cycles: Floats  # foreseen
     gpus: Floats
     active: Floats  # the share of its time in which it iterates
 
-    WIDTHS = (PARTS,) * 6 + (3,) * 3 + (1,) * 9
+    WIDTHS = (PARTS,) * 7 + (3,) * 3 + (1,) * 10
 
     def __init__(self, rows: Floats) -> None:
         self.rows = rows = np.asfortranarray(rows)
@@ -132,6 +134,12 @@ class Cycles:
         some = np.abs(self.audited) > 1e-4 * self.alone[:, :1]
         share = np.divide(drag, self.audited, out=np.ones_like(drag), where=some).clip(0, 1)
         return np.asarray(np.maximum(drag + share * self.gap, -self.alone))
+
+    def foresee(self, span_ns: int) -> None:
+        """Count the cycles of this span, as they are modelled."""
+        cycles = span_ns * self.active / (self.alone + self.modelled)[:, :DOSED].sum(axis=1)
+        self.cycles += cycles
+        self.foreseen += cycles[:, None] * self.modelled
 
     def rates(self) -> Floats:
         """Of a cruise's falling behind in each part; and its mean draw."""

@@ -136,14 +136,14 @@ class Fleet:
         cycle = list(map(add, alone, drag))
         period = sum(cycle[:DOSED])
         return np.array([*drag, sum(map(mul, cycle, levels))]) / period, np.array((
-            *alone, *levels, *basis, *modelled, *gap, *audited,
+            *alone, *levels, *basis, *modelled, *gap, *audited, *(0,) * PARTS,
             exchange.latency_ns, read.latency_ns, write.latency_ns,
             exchange.moving_ns, read.moving_ns, write.moving_ns,
             1, 1, 1,
             program.overlap_ns, program.prefetch > 0, interval,
             -1 if not saving or saving.copy_ns is None else saving.copy_ns,
             account.gpu.overshoot_dose_ns(work), account.zone.exponent, account.levels_w[RELEASED],
-            account.gpus, 1,
+            0, account.gpus, 1,
         ), dtype=float)  # fmt: skip
 
     def leave(self, seat: Seat) -> None:
@@ -162,6 +162,8 @@ class Fleet:
         if not governor.zones.all:
             return
         self._totals += self._rates * float(now - self._epoch_ns)
+        if not governor.paused:  # a window is open
+            table.foresee(now - self._epoch_ns)
         self._epoch_ns, cruising = now, self._ends_ns < NEVER
         behind, watts = self._rates[:, :DOSED].sum(axis=1), self._rates[:, -1].copy()
         zone_of = np.zeros(len(cruising), dtype=int)

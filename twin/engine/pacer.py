@@ -116,7 +116,7 @@ class Pacer:
     def _review(self, _: Timer) -> None:
         self._solving, coupled = False, self._coupled
         leap = self._worst_w > 1.05 * self._solved_w
-        if not self.stepping:
+        if not self.stepping or self._measured_ns >= 0:  # an audit needs the means as they change
             self._solve(coupled)
         self._churn, self._net, self._solved_w = 0.0, 0.0, self._worst_w
         lax = min(max(len(self.fleet.seats) / _AVERAGING, 1), 6)

@@ -8,15 +8,19 @@ exact for equal jobs and for two.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
 from scipy.special import betainc, ndtr
 
-from twin.network.graph import Floats, Indices
+from twin.network.graph import Floats, Indices, Members
 
 _TINY = 1e-12
 _OUT_OF_REACH = 6  # standard deviations
+_MOMENTS, _SAMPLED_FLOWS = (256, 16), 4093  # the first with few crossings, and with many
 _EXACT_UP_TO = 1000  # crossings; for more, the normal law stands in for the binomial
 
 
@@ -29,6 +33,52 @@ class Crossings:
     loads: Floats
     top_rates: Floats
     capacities: Floats
+
+    @cached_property
+    def joint(self) -> "_Joint":
+        return _Joint(self.flows, self.links)
+
+
+class _Joint:
+    """A flow over several links goes at the pace of whichever is the most loaded at the moment.
+
+    That is slower than its worst link is on average, unless it meets the same rivals on all. The
+    difference is read from a fixed sample of moments.
+    """
+
+    def __init__(self, flows: Indices, links: Indices) -> None:
+        """Each flow's crossings are consecutive."""
+        several = np.bincount(links, np.bincount(flows)[flows] > 1) > 0
+        self.rows = rows = np.flatnonzero(several[links])
+        if len(rows):
+            begins = np.diff(flows[rows], prepend=-1) != 0
+            self._firsts, self._own = np.flatnonzero(begins), np.cumsum(begins) - 1
+            self.flows, self._links = flows[rows][begins], links[rows]
+            self._ranks = _ranks(_MOMENTS[len(rows) > _EXACT_UP_TO])[self.flows % _SAMPLED_FLOWS]
+            ones = np.ones(len(rows), np.float32)
+            self._by_link = csc_array((ones, self._links, np.arange(len(rows) + 1)))
+
+    def beyond(
+        self, busy: Floats, weight: Floats, scale: Floats, room: Floats, worst: Members
+    ) -> Floats:
+        """Each flow's further stretch. On a link it is `scale` × the rivals' load − `room`."""
+        moving = np.clip(_column(busy) * self._ranks.shape[1] - self._ranks, 0, 1)
+        load = moving[self._own] * _column(weight)
+        rivals = (self._by_link @ load)[self._links] - load
+        excess = np.maximum(rivals * _column(scale) - _column(room), 0)
+        usual = np.maximum.reduceat(excess.mean(axis=1) * worst, self._firsts)
+        return np.asarray(np.maximum.reduceat(excess, self._firsts).mean(axis=1) - usual)
+
+
+def _column(values: Floats) -> NDArray[np.float32]:
+    return values.astype(np.float32)[:, None]
+
+
+@cache
+def _ranks(moments: int) -> NDArray[np.float32]:
+    """For each flow, the order in which moments come to find it moving as it grows busier."""
+    ordered = np.tile(np.arange(moments, dtype=np.float32), (_SAMPLED_FLOWS, 1))
+    return np.random.default_rng(0).permuted(ordered, axis=1)
 
 
 def slowdowns(
@@ -63,6 +113,13 @@ def slowdowns(
     excess = each * _excess(mean / each / chance, chance, room / each)
     stretch = np.ones(len(before))
     np.maximum.at(stretch, flows, slowed := 1 + excess * top / crossings.capacities)
+    if len((joint := crossings.joint).rows):
+        rows, scale = joint.rows, top / crossings.capacities
+        met_share = (mean / met * scale)[rows]
+        worst = (slowed == stretch[flows])[rows]
+        stretch[joint.flows] += joint.beyond(
+            busy[joint.flows], weight[rows], met_share, (room * scale)[rows], worst
+        )
     # Whatever the approximation, no link carries more than its capacity.
     carried = np.bincount(links, crossings.loads * top * busy[flows] / stretch[flows])[links]
     np.maximum.at(stretch, flows, slowed * (slowed > 1.01) * carried / crossings.capacities)
