@@ -17,7 +17,7 @@ import twin
 from twin.engine import pacer, plant, trial
 
 ITERATIONS = 2_400_000
-FIRST_SEED = 1000  # lower seeds were used to develop the engine
+FIRST_SEED = 2000  # lower seeds were used to develop the engine
 SWINGING = ("locked", "clustered", "hunting")
 
 
@@ -69,8 +69,10 @@ def compare(seed: int, iterations: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mixed.json")
         path.write_text(json.dumps(scenario(seed, iterations)))
-        auto, step = (twin.run(twin.load(path, {"detail": d})).summary for d in ("auto", "step"))
+        runs = [twin.run(twin.load(path, {"detail": detail})) for detail in ("auto", "step")]
+    auto, step = (run.summary for run in runs)
     return {
+        "same_nodes": runs[0].jobs.nodes.equals(runs[1].jobs.nodes),
         "utilization": auto["utilization"] / step["utilization"] - 1,
         "energy": auto["power"]["energy_j"] / step["power"]["energy_j"] - 1,
         "stepped": auto["power"]["stepped_s"] / auto["simulated_s"],
@@ -88,12 +90,15 @@ def main(count: int = 50, shrink: int = 1) -> None:
         rows.append(row := compare(seed, ITERATIONS // shrink))
         print(
             f"seed {seed}: utilization {row['utilization']:+.2%}, energy {row['energy']:+.2%},"
-            f" {row['stepped']:.0%} stepped, {' against '.join(row['verdicts'])}",
+            f" {row['stepped']:.0%} stepped, {' against '.join(row['verdicts'])}"
+            + ("" if row["same_nodes"] else "; the schedules part"),
             flush=True,
         )
     for key in ("utilization", "energy"):
         errors = [abs(row[key]) for row in rows]
         print(f"{key}: median {median(errors):.2%} (at most 1%), worst {max(errors):.2%} (3%)")
+        errors = [abs(row[key]) for row in rows if row["same_nodes"]] or [0]
+        print(f"  of the {len(errors)} with the same schedule: worst {max(errors):.2%}")
     swinging = [row["verdicts"][0] for row in rows if row["verdicts"][1] in SWINGING]
     print(f"Of {len(swinging)} fleets that swing, {swinging.count('calm')} were called calm.")
     print(f"A median of {median(row['stepped'] for row in rows):.0%} of the time was stepped.")

@@ -17,7 +17,8 @@ from twin.network.graph import Floats, Indices
 from twin.policies.cap_loop import Speed
 
 WORK, SLOWED, HELD_BACK, STRAGGLING, TALKING, WAITING, SAVING, DOSED = range(PARTS := len(CYCLE))
-_CLOSE = (5e-5, 3e-3)  # change in a round, of up to ten jobs and of a large fleet
+_CLOSE = (5e-5, 3e-3)  # the largest change in a last round: for each job, and at most
+_MOST_SHORTENING = np.array([3 if part in (TALKING, WAITING) else 1 for part in range(PARTS)])
 _EFFORT = 12_000  # rounds, times rows; a large fleet goes on converging at its next solve
 
 
@@ -86,7 +87,7 @@ class Cycles:
         )
         if not crossings:
             self.stretch[:] = 1
-        close = np.clip(_CLOSE[0] * len(self.rows) / 10, *_CLOSE)
+        close = min(_CLOSE[0] * len(self.rows), _CLOSE[1])
         for _ in range(min(max(_EFFORT // len(self.rows), 2), 80)):
             zone_speeds, moved = governor.zone_speeds(speeds), 0.0
             speed = zone_speeds[zone_of]
@@ -97,7 +98,10 @@ class Cycles:
                 moved = np.abs(after / before - 1).max()
                 self.stretch[:] = after.reshape(3, -1).T
             if governor.managers:
-                parts = self._draw(self.alone + self.corrected(cycle - self.alone), speed)
+                # An audit must be set against the plain means, or its corrections would wind up.
+                if governor.paused:
+                    cycle = self.alone + self.corrected(cycle - self.alone)
+                parts = self._draw(cycle, speed)
                 mean, variance, slope = (
                     np.bincount(zone_of, part, len(zones)).astype(float) for part in parts
                 )
@@ -130,9 +134,13 @@ class Cycles:
         return (mean - self.idle_w) * (self.gpus > 0), swing**2 * duty * (1 - duty), slope
 
     def corrected(self, drag: Floats) -> Floats:
-        """A correction fades with the drag that it was found for, but never grows with it."""
+        """A correction fades with the drag that it was found for, but hardly grows with it.
+
+        One that shortens a transfer may grow a little: jobs without that drag cannot share in it.
+        """
         some = np.abs(self.audited) > 1e-4 * self.alone[:, :1]
-        share = np.divide(drag, self.audited, out=np.ones_like(drag), where=some).clip(0, 1)
+        share = np.divide(drag, self.audited, out=np.ones_like(drag), where=some)
+        share = np.minimum(np.maximum(share, 0), np.where(self.gap < 0, _MOST_SHORTENING, 1))
         return np.asarray(np.maximum(drag + share * self.gap, -self.alone))
 
     def foresee(self, span_ns: int) -> None:
