@@ -56,7 +56,7 @@ def test_a_written_quantity_reads_back_exactly(time_ns, rate):
     assert float(parse_quantity(exactly(rate, RATE), RATE)) == rate
 
 
-@given(st.sets(st.integers(0, 200), min_size=1), st.integers(1, 200))
+@given(st.sets(st.integers(0, 200), min_size=1), st.integers(0, 200))
 def test_masks_behave_as_sets(nodes, count):
     mask, count = sum(1 << node for node in nodes), min(count, len(nodes))
     assert list(masks.members(mask)) == sorted(nodes)

@@ -81,3 +81,15 @@ def test_any_name_survives_being_stored(write, name):
     scenario = twin.load(write("s.yaml", ONE_JOB), {"jobs.0.name": f"x{name}x", "name": name})
     again = twin.load(write("again.yaml", resolved_yaml(scenario)))
     assert (again.name, again.jobs[0].name) == (name.strip(), f"x{name}x")
+
+
+def test_listed_jobs_that_repeat_their_values_are_stored_each_with_its_own(write):
+    jobs = [
+        {"name": f"j{n}", "gpus": 1 + n % 2, "iterations": 1 + n % 3, "compute": f"{1 + n % 2} s"}
+        | {"data": {"read": f"{n % 3} GB"}, "nodes": [n % 2], "priority": n % 4}
+        for n in range(24)
+    ]
+    scenario = twin.load(write("listed.json", {"cluster": {"nodes": 2}, "jobs": jobs}))
+    assert [job.data.read_bytes for job in scenario.jobs] == [n % 3 * 1e9 for n in range(24)]
+    stored = twin.load(write("stored.yaml", resolved_yaml(scenario)))
+    assert [vars(job) for job in stored.jobs] == [vars(job) for job in scenario.jobs]

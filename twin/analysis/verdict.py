@@ -12,10 +12,12 @@ def verdict(
     swings: bool,
     coupled: bool,
     halves: Sequence[tuple[float, float]],
+    glimpsed: bool,
 ) -> str:
     """`swings`: some iterations were watched. `coupled`: a loop or a link answered the load.
 
-    `halves` has r1, and what the starts alone would leave of it, early and late.
+    `halves` has r1, and what the starts alone would leave of it, early and late. `glimpsed`: the
+    amplification rests on a small part of the time that the coherence does.
     """
     if not swings:
         return "unknown"
@@ -30,6 +32,8 @@ def verdict(
     # A harmonic counts if it stands clear of chance, and is large enough to explain the swing.
     bar = floor * max(1.3, 0.55 * amplification)
     r1, strongest = coherence["r1"], max(coherence[name] for name in HARMONICS)
+    if glimpsed and strongest <= bar:  # a few iterations can swing this much by chance
+        return "unknown"
     inherited = coherence["r1_from_starts"] > max(bar, 0.8 * r1)
     if not coupled or (inherited and not _held(halves, in_step)):
         return "started_together"

@@ -15,8 +15,10 @@ from twin.engine.meter import Meter
 from twin.engine.pacer import STEP_ALL_UP_TO, Pacer
 from twin.engine.recorder import Recorder
 from twin.engine.timing import Env
+from twin.engine.watch import swing_of
 from twin.engine.zones import Zone
 from twin.models.ledger import COMPUTE
+from twin.models.program import Program
 from twin.network.sharing import Link
 from twin.policies.admission import Admitted
 from twin.policies.loops import busy_w, mask_of
@@ -76,9 +78,9 @@ class Plant:
         self._serving: dict[object, list[tuple[Zone, int, float]]] = {}
         self._load_changed(0.0)
 
-    def take_on(self, account: Account, iterates: bool, change: int) -> None:
+    def take_on(self, account: Account, program: Program, change: int) -> None:
         """A job starts (+1) or ends (-1)."""
-        zone, levels = account.zone, account.levels_w
+        zone, levels, iterates = account.zone, account.levels_w, program.iterations > 0
         base_w, swing_w = change * (levels[COMPUTE] - levels[RELEASED]), change * levels[DOSE]
         worst_w = base_w + swing_w * (1 + account.gpu.overshoot_share * iterates)
         if iterates:
@@ -87,8 +89,9 @@ class Plant:
             zone.steady_w += base_w
             zone.steady_swing_w += swing_w
         self.governor.zones.count(zone, change * account.gpus, worst_w)
-        if self.meter.swinging:
-            self.meter.step(change * account.gpus)
+        if self.meter.swinging:  # a job that swings is counted by its watch
+            watched = iterates and swing_of(account.gpu, account.gpus, program)
+            self.meter.step(0 if watched else change * account.gpus)
         self._load_changed(worst_w)
 
     def serve(self, service: object, placement: Placement, busy: float) -> float:

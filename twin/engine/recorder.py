@@ -68,13 +68,12 @@ class Recorder:
         """`coupled`: a loop or a link answered the load."""
         meter, gain, coherence = self.meter, self.amplification, self.coherence.means()
         figures = self.waveform.figures(meter.correction_j, self.cruised_scatter)
+        swings, glimpsed = bool(figures["swing_w"]), 10 * meter.judged_ns < self.waveform.stepped_ns
         return {
             **figures,
             "stepped_s": self.waveform.stepped_ns / SECOND,
             **{name: coherence.get(name) for name in HARMONICS},
             "r_floor": coherence.get("floor"),
             "amplification": gain,
-            "verdict": verdict(
-                coherence, gain, bool(figures["swing_w"]), coupled, self.coherence.halves()
-            ),
+            "verdict": verdict(coherence, gain, swings, coupled, self.coherence.halves(), glimpsed),
         }

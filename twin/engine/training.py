@@ -58,7 +58,7 @@ class Training:
         self._process: simpy.Process | None = None
         self.halted = False
         self._iterates = program.iterations > 0
-        plant.take_on(self.account, self._iterates, +1)
+        plant.take_on(self.account, program, +1)
 
     def start(self, finished: Callable[[], None], restart_ns: int | None = None) -> None:
         """`restart_ns` is the wait before reading its checkpoint, if it has failed before."""
@@ -298,7 +298,7 @@ class Training:
 
     def release(self) -> None:
         self.account.enter(RELEASED)
-        self.plant.take_on(self.account, self._iterates, -1)
+        self.plant.take_on(self.account, self.program, -1)
 
     def halt(self, lose_work: bool) -> None:
         """Stop for good, wherever the job is. It keeps its GPUs until `release`."""

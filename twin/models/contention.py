@@ -8,7 +8,7 @@ exact for equal jobs and for two.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,11 @@ from twin.network.graph import Floats, Indices, Members
 _TINY = 1e-12
 _OUT_OF_REACH = 6  # standard deviations
 _MOMENTS, _SAMPLED_FLOWS = (256, 16), 4093  # the first with few crossings, and with many
+_FELT = 1.01  # a stretch
 _EXACT_UP_TO = 1000  # crossings; for more, the normal law stands in for the binomial
 
 
-@dataclass(frozen=True)
+@dataclass
 class Crossings:
     """A row for each flow on each link that can be overloaded."""
 
@@ -33,10 +34,7 @@ class Crossings:
     loads: Floats
     top_rates: Floats
     capacities: Floats
-
-    @cached_property
-    def joint(self) -> "_Joint":
-        return _Joint(self.flows, self.links)
+    joint: "_Joint | None" = None  # kept from the first step
 
 
 class _Joint:
@@ -46,15 +44,17 @@ class _Joint:
     difference is read from a fixed sample of moments.
     """
 
-    def __init__(self, flows: Indices, links: Indices) -> None:
-        """Each flow's crossings are consecutive."""
-        several = np.bincount(links, np.bincount(flows)[flows] > 1) > 0
+    def __init__(self, flows: Indices, links: Indices, slowed: Floats) -> None:
+        """Each flow's crossings are consecutive. Of many, the hardly felt are left out."""
+        many = len(flows) > _EXACT_UP_TO
+        felt = slowed > _FELT * many
+        several = np.bincount(links, felt & (np.bincount(flows, felt)[flows] > 1)) > 0
         self.rows = rows = np.flatnonzero(several[links])
         if len(rows):
             begins = np.diff(flows[rows], prepend=-1) != 0
             self._firsts, self._own = np.flatnonzero(begins), np.cumsum(begins) - 1
             self.flows, self._links = flows[rows][begins], links[rows]
-            self._ranks = _ranks(_MOMENTS[len(rows) > _EXACT_UP_TO])[self.flows % _SAMPLED_FLOWS]
+            self._ranks = _ranks(_MOMENTS[many])[self.flows % _SAMPLED_FLOWS]
             ones = np.ones(len(rows), np.float32)
             self._by_link = csc_array((ones, self._links, np.arange(len(rows) + 1)))
 
@@ -113,7 +113,8 @@ def slowdowns(
     excess = each * _excess(mean / each / chance, chance, room / each)
     stretch = np.ones(len(before))
     np.maximum.at(stretch, flows, slowed := 1 + excess * top / crossings.capacities)
-    if len((joint := crossings.joint).rows):
+    joint = crossings.joint = crossings.joint or _Joint(flows, links, slowed)
+    if len(joint.rows):
         rows, scale = joint.rows, top / crossings.capacities
         met_share = (mean / met * scale)[rows]
         worst = (slowed == stretch[flows])[rows]

@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from twin.core.errors import counted
 from twin.report import advice_answer, answers, canvas, contents, study_charts
 from twin.report.answers import Answer, Index
@@ -14,6 +12,7 @@ from twin.report.downloads import downloads
 from twin.report.findings import notes
 from twin.report.job_table import job_table
 from twin.report.scorecard import scorecard
+from twin.report.templates import template
 from twin.report.words import Runs
 from twin.results.comparison import KINDS, read_first_runs
 from twin.results.record import Record, read_json, read_record
@@ -75,15 +74,9 @@ def render(folder: Path) -> str:
         "command": command,
         "scenario": scenario,
     }
-    template = Environment(
-        loader=PackageLoader("twin.report", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    ).get_template("page.html")
-    room_bytes = _MOST_BYTES - len(template.render(values, downloads=[]).encode())
-    return template.render(values, downloads=downloads(folder, files, room_bytes))
+    page = template("page.html")
+    room_bytes = _MOST_BYTES - len(page.render(values, downloads=[]).encode())
+    return page.render(values, downloads=downloads(folder, files, room_bytes))
 
 
 def _of_a_run(run: Record) -> tuple[Answer, str]:

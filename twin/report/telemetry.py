@@ -1,7 +1,6 @@
 """The report of a log of measured power."""
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
 
 from twin.analysis.coherence import HARMONICS
@@ -12,6 +11,7 @@ from twin.core.units import POWER, TIME, digits, unit_for
 from twin.report import canvas, words
 from twin.report.canvas import Chart
 from twin.report.telemetry_findings import agreement, cycle, findings
+from twin.report.templates import template
 
 _POINTS = 600  # across a chart
 _ZOOM_PERIODS = 6
@@ -20,10 +20,10 @@ _ZOOM_PERIODS = 6
 def render(analysis: Analysis) -> str:
     with canvas.styled():
         drawn = [draw(analysis) for draw in (_total, _zoom, _spectrum, _coherence)]
-    templates = Environment(
-        loader=PackageLoader("twin.report", ""), autoescape=True, undefined=StrictUndefined
-    )
-    return templates.get_template("telemetry.html").render(
+    return template("telemetry.html").render(
+        name=analysis.summary["name"],
+        warnings=analysis.summary["warnings"],
+        assumptions=(),
         summary=analysis.summary,
         findings=list(findings(analysis.summary)),
         charts=[chart for chart in drawn if chart],
