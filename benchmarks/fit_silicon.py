@@ -1,4 +1,4 @@
-"""Fit the constants of twin/spec/silicon.py, and check them on data that the fit did not see.
+"""Fit one GPU's heating and overshoot, and check them on data that the fit did not see.
 
 Usage: python benchmarks/fit_silicon.py FOLDER
 FOLDER holds waveform/h200-*.csv and powercap/a100-llm-cap-sweep.csv.

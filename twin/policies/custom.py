@@ -9,7 +9,7 @@ The first job that does not fit gets a reservation, and later ones start if they
 A job that is left out waits. Nodes, services, spares and power caps are seen to.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,9 +61,6 @@ class ClusterView:
             _view(self._jobs[run.job], run.request, gpus_of(run.placement), run.start_ns / SECOND)
             for run in self._snapshot.running.jobs
         )
-
-
-Allocator = Callable[[Sequence[JobView], ClusterView], Iterable[JobView]]
 
 
 def _view(job: Job, request: Request, gpus: int, start_s: float | None = None) -> JobView:
