@@ -1,9 +1,10 @@
 """How close `detail: auto` comes to `detail: step`, on seeded scenarios in which links, storage and
 a cap all bind.
 
-Usage: python benchmarks/cruising.py [COUNT [SHRINK]]
+Usage: python benchmarks/cruising.py [COUNT [SHRINK]] [--locking]
 A scenario has 2.4 million iterations, which take minutes to step. SHRINK divides that number and
 the engine's budgets alike; the windows are then shorter than as shipped, and the test harder.
+Few of them lock; with --locking, all have equal jobs behind a slow loop, as those that do.
 """
 
 import json
@@ -18,17 +19,18 @@ from twin.engine import pacer, plant, trial
 
 ITERATIONS = 2_400_000
 FIRST_SEED = 2000  # lower seeds were used to develop the engine
+LOCKING = "--locking" in sys.argv
 SWINGING = ("locked", "clustered", "hunting")
 
 
 def scenario(seed: int, iterations: int) -> dict:
     draw = random.Random(seed)
-    nodes, alike = draw.choice([16, 32, 64, 128]), draw.random() < 0.4
+    nodes, alike = draw.choice([16, 32, 64, 128]), draw.random() < 0.4 or LOCKING
     period_s, jobs, demand = draw.uniform(2, 6), [], 0.0
-    sizes = draw.choice([[16], [16, 32], [8, 16, 24, 64]])
+    sizes = draw.choice([[16]] if LOCKING else [[16], [16, 32], [8, 16, 24, 64]])
     slots = nodes * 8 / (sum(sizes) / len(sizes))
     duration_s = 1.3 * iterations / slots * period_s
-    churn = draw.choice([1, 1, 4, 12])  # jobs that follow each other on the same GPUs
+    churn = draw.choice([1] if LOCKING else [1, 1, 4, 12])  # jobs in turn on the same GPUs
     for index in range(round(slots * churn)):
         own_s, gpus = period_s * (1 if alike else draw.uniform(0.6, 1.6)), draw.choice(sizes)
         job = {
@@ -46,9 +48,8 @@ def scenario(seed: int, iterations: int) -> dict:
             job["duration"] = f"{draw.uniform(0.3, 1.5) * duration_s / churn:.0f} s"
         demand += gpus * 0.05 / churn
         jobs.append(job)
-    control = draw.choice(
-        [{}, "out_of_band", {"gain": 0.5, "integral_gain": 0, "delay": f"{0.8 * period_s:.2f} s"}]
-    )
+    slow = {"gain": 0.5, "integral_gain": 0, "delay": f"{0.8 * period_s:.2f} s"}
+    control = draw.choice([slow] if LOCKING else [{}, "out_of_band", slow])
     poll = {} if control == "out_of_band" else {"poll": "250 ms"}
     return {
         "seed": seed,
@@ -105,4 +106,4 @@ def main(count: int = 50, shrink: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*(int(word) for word in sys.argv[1:] if word != "--locking"))

@@ -21,7 +21,9 @@ def verdict(
     """
     if not swings:
         return "unknown"
-    if not coherence or coherence["largest_share"] > 0.75:
+    if not coherence:  # one job, or several that were not seen for long enough to have phases
+        return "dominant_job" if amplification is None else "unknown"
+    if coherence["largest_share"] > 0.75:
         return "dominant_job"
     if amplification is None:
         return "unknown"

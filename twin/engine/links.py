@@ -50,7 +50,14 @@ class Links:
         self._changed: dict[_Shared, None] = {}
         self._resharing: Timer | None = None  # the last, once it has fired
         self._crowd: Crowd | None = None  # while there is one, it has all the transfers
-        self.gap_ns = 0  # if set, a crowd's rates are solved only this often
+        self._gap_ns, self._crowded = 0, _CROWDED
+
+    def coarsen(self, gap_ns: int) -> None:
+        """Solve a crowd's rates only this often; with 0, at every change."""
+        before, self._gap_ns = self._gap_ns, gap_ns
+        self._crowded = _CROWDED // 4 if gap_ns else _CROWDED
+        if self._crowd and gap_ns != before:
+            self.reroute()
 
     def start(self, flow: Flow, share: float) -> None:
         """Move this share of the flow's transfer, and then finish it."""
@@ -118,7 +125,7 @@ class Links:
         self._links, self._lanes, self._changed = {}, {}, {}
         self.contended |= crowded
         self._crowd = (
-            Crowd(self.env, self.capacities, self.reroute, self.gap_ns) if crowded else None
+            Crowd(self.env, self.capacities, self.reroute, self._gap_ns) if crowded else None
         )
         for flow, share in zip(flows, shares, strict=True):
             self.start(flow, share)
@@ -138,7 +145,7 @@ class Links:
                         if other.wanted > other.full and other not in joined:
                             joined[other] = None
                             links.append(other)
-        if len(lanes) >= _CROWDED:
+        if len(lanes) >= self._crowded:
             self.reroute(crowded=True)
             return
         if len(overloaded) > 1:

@@ -8,6 +8,7 @@ from twin.core.time import SECOND
 from twin.engine.audit import Audit
 from twin.engine.fleet import Fleet, Seat
 from twin.engine.governor import Governor
+from twin.engine.links import Links
 from twin.engine.meter import Meter
 from twin.engine.timing import SETTLING, SPEED, Env, Timer, at
 
@@ -16,6 +17,7 @@ _BUDGET = 600_000  # iterations that may be stepped to check and correct cruisin
 _WINDOWS = 12
 _WINDOW_ITERATIONS = 10_000
 _WINDOW_PERIODS = (8, 200)  # least and most, of the mean period
+_SHARINGS = 100  # of crowded links in that period, in a window on many jobs
 _CYCLES_TO_LOCK = 500  # a calm window with fewer does not overrule theory
 _LARGE = 500  # jobs; so many average each other out, and need fewer windows
 _CHURN = 0.05  # of the jobs or their GPUs, after which the mean cycles are found again
@@ -31,6 +33,7 @@ class Pacer:
         env: Env,
         meter: Meter,
         governor: Governor,
+        links: Links,
         fleet: Fleet,
         span_ns: tuple[int, int],
         may_lock: Callable[[], bool],
@@ -40,7 +43,7 @@ class Pacer:
 
         Among many jobs, `busy_ns` is when their load can first come near its heaviest.
         """
-        self._busy_ns = busy_ns
+        self._busy_ns, self._links = busy_ns, links
         self.env, self._meter, self._governor, self.fleet = env, meter, governor, fleet
         self._start_ns, self._expected_ns = span_ns
         self._may_lock, self.audit = may_lock, Audit(fleet)
@@ -198,6 +201,7 @@ class Pacer:
         # The large jobs make the swing, and are often the slow ones.
         span_ns = min(max(span_ns, (BLOCK_PERIODS + 1) * self._meter.period_ns), 3 * span_ns)
         cost = 0.0 if self.stepping else self._cost(span_ns)
+        self._links.coarsen(round(mean_ns / _SHARINGS) if len(seats) > _LARGE / 2 else 0)
         self.hold(round(span_ns))
         self._solve(self._coupled)
         if self._stale > 0.1:
@@ -221,6 +225,7 @@ class Pacer:
         if not (audited and self._measured_ns >= 0 and self._go_on()):
             self.stepping, self.closed_ns = False, self.env.now_ns
             self._governor.pause()
+            self._links.coarsen(0)
             self._solve(audited)
 
     def _go_on(self) -> bool:

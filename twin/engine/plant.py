@@ -70,7 +70,9 @@ class Plant:
             fleet = Fleet(env, self.meter, self.governor, self.links.capacities)
             unstable = partial(may_lock, fleet, self.governor)
             span_ns, busy_ns = (start_ns, expected_ns), _busy_ns(admitted)
-            self.pacer = Pacer(env, self.meter, self.governor, fleet, span_ns, unstable, busy_ns)
+            self.pacer = Pacer(
+                env, self.meter, self.governor, self.links, fleet, span_ns, unstable, busy_ns
+            )
             self.folds_checkpoints = admitted.expected_checkpoints > _WRITE_ALL_UP_TO
         self._worst_w, self._iterating = self._site.idle_w, 0
         self.heaviest: Load | None = None  # while jobs iterated

@@ -101,7 +101,7 @@ class Trial:
         for manager in plant.governor.managers.values():
             manager.coarsen(period_ns // _FINEST_POLLS)
         if len(jobs) > _MANY / 4:
-            plant.links.gap_ns = period_ns // _FINEST_POLLS
+            plant.links.coarsen(period_ns // _FINEST_POLLS)
         recorder = plant.recorder
         for job in jobs:
             job.start(lambda: None)
