@@ -19,6 +19,7 @@ from twin.policies.cap_loop import Speed
 WORK, SLOWED, HELD_BACK, STRAGGLING, TALKING, WAITING, SAVING, DOSED = range(PARTS := len(CYCLE))
 _CLOSE = (5e-5, 3e-3)  # the largest change in a last round: for each job, and at most
 _MOST_SHORTENING = np.array([3 if part in (TALKING, WAITING) else 1 for part in range(PARTS)])
+_MOST_ROUNDS = 80
 _EFFORT = 12_000  # rounds, times rows; a large fleet goes on converging at its next solve
 
 
@@ -88,13 +89,22 @@ class Cycles:
         if not crossings:
             self.stretch[:] = 1
         close = min(_CLOSE[0] * len(self.rows), _CLOSE[1])
-        for _ in range(min(max(_EFFORT // len(self.rows), 2), 80)):
+        rounds = min(max(_EFFORT // len(self.rows), 2), _MOST_ROUNDS)
+        step, stride = np.zeros((2, self.stretch.size))
+        for _ in range(rounds):
             zone_speeds, moved = governor.zone_speeds(speeds), 0.0
             speed = zone_speeds[zone_of]
             cycle, busy = self.at(speed, self.stretch)
             if crossings:
                 before = self.stretch.ravel("F")
                 after = slowdowns(crossings, busy.ravel("F"), partial(self._busy, speed), before)
+                if rounds < _MOST_ROUNDS:
+                    # Until loaders run dry, stretching frees nothing of a full link, and each round
+                    # gains only its overload. So steps that go on unshortened are lengthened.
+                    last, step = step, np.log(after / before)
+                    stride = np.where(step * last > 0.7 * last**2, np.minimum(3 * stride, 81), 1)
+                    more = np.clip(step * (stride - 1), -0.5, 0.5)
+                    after = np.maximum(after * np.exp(more), 1)
                 moved = np.abs(after / before - 1).max()
                 self.stretch[:] = after.reshape(3, -1).T
             if governor.managers:
