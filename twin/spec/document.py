@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from twin.spec.yaml_text import parse_yaml as parse_yaml
 
 KeyPath = tuple[str | int, ...]
 MOST_BYTES = 2**28
+_MOST_SHARED = 10_000
 _PLAIN = re.compile(r"\w([\w ./-]*\w)?")
 _KEY_PART = re.compile(r"""(?:"([^"]+)"|'([^']+)'|([^."']+))(?:\.(?!$)|$)""")
 
@@ -33,7 +35,8 @@ class Document:
     def read(cls, path: Path) -> "Document":
         text = read_text(path, MOST_BYTES)
         try:  # much faster than YAML, which reads whatever this does not and words the errors
-            data = json.loads(text, object_pairs_hook=_unique, parse_float=str, parse_constant=str)
+            mapping = partial(_mapping, {})
+            data = json.loads(text, object_pairs_hook=mapping, parse_float=str, parse_constant=str)
             if re.search(r"\\u[dD][89a-fA-F]", text):  # half a surrogate pair is no character
                 json.dumps(data, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
@@ -79,10 +82,15 @@ def _is_too_deep(data: Any) -> bool:
     return bool(level)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
+def _mapping(seen: dict[object, Any], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Long lists repeat themselves, so equal texts, and mappings of them, are shared."""
+    if len(seen) > _MOST_SHARED:
+        seen.clear()
+    mapping = {k: seen.setdefault(v, v) if type(v) is str else v for k, v in pairs}
     if len(mapping) < len(pairs):
         raise ValueError("a key is given twice")
+    if all(type(value) is str for value in mapping.values()):
+        mapping = seen.setdefault(tuple(pairs), mapping)
     return mapping
 
 
@@ -137,11 +145,11 @@ def to_yaml(data: Mapping[str, Any]) -> str:
     for key, value in data.items():
         if isinstance(value, dict) and value:
             lines += [f"{key}:", *(f"  {name}: {inline(item)}" for name, item in value.items())]
-        elif isinstance(value, list | tuple) and value:
+        elif isinstance(value, list | tuple | Iterator) and value:
             lines += [f"{key}:", *(f"  - {inline(item)}" for item in value)]
         else:
             lines.append(f"{key}: {inline(value)}")
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, ""])
 
 
 class Verbatim(str):

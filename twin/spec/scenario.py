@@ -199,7 +199,7 @@ def located(scenario: Scenario, keys: KeyPath, error: InputError) -> InputError:
 def resolved_yaml(scenario: Scenario) -> str:
     """The scenario with its defaults and catalog figures written out, so that it runs the same."""
     data = scenario.model_copy(update={"jobs": ()}).model_dump(by_alias=True, exclude_none=True)
-    data["jobs"] = tuple(_job_lines(scenario.jobs))
+    data["jobs"] = scenario.jobs and _job_lines(scenario.jobs)
     groups = [
         group.model_dump(by_alias=True, exclude_none=True)
         for group in Site.of(scenario.cluster).groups

@@ -1,5 +1,6 @@
 """Commands that simulate one scenario, or report on stored results."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +51,8 @@ def run(
             result = twin.repeat(scenario, seeds, workers=processes(workers), progress=progress)
         else:
             result = twin.run(scenario, progress=progress)
+    del scenario
+    gc.collect()  # a large run's jobs make room for its report
     result.save(folder, report=not no_report)
     lines = [*of_a_run(result), deliver(folder, no_report, show)]
     terminal.answer(result.summary, as_json, lines, result.summary["warnings"])
