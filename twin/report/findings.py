@@ -97,12 +97,15 @@ def _queue(run: Record) -> Iterator[str]:
 def _power(run: Record) -> Iterator[str]:
     power = run.summary["power"]
     text = f"Power averaged {watts(power['mean_w'])} and peaked at {watts(power['peak_w'])}"
+    over = span(power["over_cap_s"])
+    if power["stepped_s"] < 0.99 * run.power.span_s.sum():
+        over += f" of the {span(power['stepped_s'])} in which every iteration was simulated"
     if (caps := run.power.cap_w).round().nunique(dropna=False) > 1:
         text += f". The cap changed during the run, to as low as {watts(caps.min())}, and was"
-        text += f" exceeded for {span(power['over_cap_s'])}"
+        text += f" exceeded for {over}"
     elif power["over_cap_s"]:
         text += f", {percent(power['peak_w'] / power['cap_w'] - 1)} above the"
-        text += f" {watts(power['cap_w'])} cap, which it exceeded for {span(power['over_cap_s'])}"
+        text += f" {watts(power['cap_w'])} cap, which it exceeded for {over}"
     elif power["cap_w"]:
         text += f", within the {watts(power['cap_w'])} cap"
     yield f"{text}."
