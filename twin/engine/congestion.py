@@ -38,11 +38,8 @@ class Congestion:
                     number = numbers.setdefault(link, len(numbers))
                     new += (slot, kind, number, load, transfer.rate, capacities[link])
         if new or self._left:
-            slots = self._all[0].astype(int)
-            stay = (
-                np.bincount(np.array(self._left, int), minlength=slots.max(initial=0) + 1)[slots]
-                == 0
-            )
+            slots, left = self._all[0].astype(int), np.array(self._left, int)
+            stay = np.bincount(left, minlength=slots.max(initial=0) + 1)[slots] == 0
             self._all = np.hstack([self._all.compress(stay, axis=1), np.reshape(new, (-1, 6)).T])
             links, (loads, tops, limits) = self._all[2].astype(int), self._all[3:]
             over = np.bincount(links, loads * tops)[links] > limits * SLACK

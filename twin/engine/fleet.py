@@ -54,23 +54,22 @@ class Seat:
         write = program.saving.write if program.saving and folded else None
         exchange, read = program.exchange or _NO_TRANSFER, program.read or _NO_TRANSFER
         self.transfers = exchange, read, write or _NO_TRANSFER
-        # Unless one of two things at once is always the slower, their wait has no closed form.
-        near_ns = (
-            3 * (jitter + (program.uneven.deviation if program.uneven else 0)) * program.compute_ns
-        )
-        self.odd = bool(
-            (program.read and program.prefetch and abs(read.alone_ns - program.busy_ns) < near_ns)
-            or (
-                program.exchange
-                and program.overlap_ns
-                and abs(exchange.alone_ns - program.overlap_ns) < near_ns
-            )
-        )
+        self.odd = _is_odd(program, jitter)
         self.resumed_ns = self.paused_ns = 0  # around its last checkpoint, unless those are folded
         self.pausing = 0.0  # the share of its time that they take
         if (saving := program.saving) and not folded:
             between_ns = saving.interval(self.period_ns) * self.period_ns
             self.pausing = 1 - between_ns / (between_ns + saving.blocked_ns(between_ns))
+
+
+def _is_odd(program: Program, jitter: float) -> bool:
+    """Unless one of two things at once is always the slower, their wait has no closed form."""
+    read, exchange, uneven = program.read, program.exchange, program.uneven
+    near_ns = 3 * (jitter + (uneven.deviation if uneven else 0)) * program.compute_ns
+    if read and program.prefetch and abs(read.alone_ns - program.busy_ns) < near_ns:
+        return True
+    hidden_ns = program.overlap_ns
+    return bool(exchange and hidden_ns and abs(exchange.alone_ns - hidden_ns) < near_ns)
 
 
 class Fleet:

@@ -92,7 +92,7 @@ class Programs:
         return program
 
     def _at_best(self, job: Job, ideal: Placement) -> Program:
-        key = id(job.profile), id(ideal), job.full_size, job.pace, job.iterations
+        key = id(job.profile), id(ideal), job.full_size, job.pace
         if not (kept := self._kept.get(key)):
             kept = self._kept[key] = self._iteration(job, ideal, gpus_of(ideal))[0], (job, ideal)
         return kept[0]
@@ -111,7 +111,7 @@ class Programs:
             place = gpus, id(reach), *[each for each, _ in placement]
             if len(placement) > 1:
                 place = place, *[nodes.bit_count() for _, nodes in placement]
-        key = id(profile), id(kind), place, job.full_size, job.pace, job.iterations
+        key = id(profile), id(kind), place, job.full_size, job.pace
         if not (kept := self._kept.get(key)):
             if len(self._kept) >= _MOST_KEPT:
                 self._kept.clear()
@@ -123,7 +123,7 @@ class Programs:
     def _name_links(self, program: Program, reach: Reach, names: dict[Link, Link]) -> None:
         """Move a fresh copy of a shared program to its own uplinks."""
         program.traffic = tuple([(names[link], size) for link, size in program.traffic])
-        program.limit = tuple([names[link] for link in reach.limit])
+        program.limit = tuple(sorted([names[link] for link in reach.limit]))
         if (exchange := program.exchange) and exchange.loads:
             for link, _ in exchange.loads:
                 self.capacities[names[link]] = reach.capacities[link]
@@ -132,7 +132,7 @@ class Programs:
 
     def _make(self, job: Job, placement: Placement, reach: Reach | None) -> Program:
         profile, data, saved = job.profile, job.profile.data, job.profile.checkpoint
-        ranks, nodes, iterations = gpus_of(placement), nodes_of(placement), job.iterations
+        ranks, nodes, iterations = gpus_of(placement), nodes_of(placement), NEVER
         layout, state_bytes = None, saved and saved.size_bytes
         if profile.model:
             layout, work = self._derived(job, placement, reach)
@@ -151,7 +151,7 @@ class Programs:
         if self._slow_nodes:
             slowness /= min((s for n, s in self._slow_nodes.items() if nodes >> n & 1), default=1)
         return Program(
-            iterations or NEVER,
+            iterations,
             0,
             work.compute_ns,
             work.bubble_ns + round((work.compute_ns + work.bubble_ns) * (slowness - 1)),
@@ -236,7 +236,7 @@ def _length(job: Job, gpus: int, best: Program) -> tuple[int, int]:
     """Iterations and a tail. A `duration` is the work that the job would do in it at best."""
     if job.duration_ns:
         return divmod(job.work_ns(gpus), best.busy_ns)
-    return best.iterations, 0
+    return job.iterations or best.iterations, 0
 
 
 def node_mtbf_s(scenario: Scenario, site: Site) -> float:

@@ -39,7 +39,7 @@ class Reach(NamedTuple):
     def named(self, names: Mapping[Link, Link]) -> "Reach":
         """With other names for its uplinks."""
         return self._replace(
-            limit=tuple(names[link] for link in self.limit),
+            limit=tuple(sorted(names[link] for link in self.limit)),
             uplinks=tuple(border._replace(link=names[border.link]) for border in self.uplinks),
             capacities={names[link]: rate for link, rate in self.capacities.items()},
         )
