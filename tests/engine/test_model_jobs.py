@@ -155,3 +155,10 @@ def test_generated_jobs_take_a_model_and_its_doubts(simulate):
     result = simulate({"cluster": {"gpu": "b200-sxm", "nodes": 8}, "workload": workload})
     assert result.jobs.mfu.between(0.2, 0.8).all()
     assert sum("no run on b200-sxm" in each for each in result.summary["warnings"]) == 1
+
+
+def test_an_error_names_the_job_whose_size_does_not_suit_a_model_that_others_share(simulate):
+    job = {"model": "llama-3-8b", "global_batch": 64, "iterations": 2, "parallel": {"tp": 8}}
+    jobs = [job | {"name": "a", "gpus": 64}, job | {"name": "b", "gpus": 60}]
+    with pytest.raises(twin.InputError, match=r"jobs\.1\b"):
+        simulate({"cluster": {"nodes": 16}, "jobs": jobs})

@@ -46,7 +46,9 @@ def listed(specs: Iterable[work.Job]) -> Iterator[Job]:
     """Jobs that differ in no key of a profile share one, and with it their programs."""
     profiles: dict[Hashable, work.Profile] = {}
     for spec in specs:
-        yield from _copies(spec, profiles.setdefault(_profile_keys(spec), spec))
+        # Messages about a model find their job by its profile, so that stays its own.
+        profile = spec if spec.model else profiles.setdefault(_profile_keys(spec), spec)
+        yield from _copies(spec, profile)
 
 
 def _copies(spec: work.Job, profile: work.Profile) -> Iterator[Job]:
