@@ -50,12 +50,11 @@ class Links:
         self._changed: dict[_Shared, None] = {}
         self._resharing: Timer | None = None  # the last, once it has fired
         self._crowd: Crowd | None = None  # while there is one, it has all the transfers
-        self._gap_ns, self._crowded = 0, _CROWDED
+        self._gap_ns = 0
 
     def coarsen(self, gap_ns: int) -> None:
         """Solve a crowd's rates only this often; with 0, at every change."""
         before, self._gap_ns = self._gap_ns, gap_ns
-        self._crowded = _CROWDED // 4 if gap_ns else _CROWDED
         if self._crowd and gap_ns != before:
             self.reroute()
 
@@ -145,7 +144,7 @@ class Links:
                         if other.wanted > other.full and other not in joined:
                             joined[other] = None
                             links.append(other)
-        if len(lanes) >= self._crowded:
+        if len(lanes) >= (_CROWDED // 4 if self._gap_ns else _CROWDED):
             self.reroute(crowded=True)
             return
         if len(overloaded) > 1:
