@@ -126,6 +126,9 @@ def _jobs_of_kind(kind: Kind, submits_ns: list[int], seed: int) -> Iterator[Job]
             pool=kind.pool,
             user=users[index],
             kind=kind.name,
+            account=kind.profile.account,
+            qos=kind.profile.qos,
+            nice=kind.profile.nice or 0,
         )
 
 

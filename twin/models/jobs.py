@@ -1,11 +1,12 @@
 """A single batch job, whether it was listed in the scenario, read from a trace or generated."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
 from statistics import NormalDist
+from typing import NamedTuple
 
 from twin.core.time import NEVER
 from twin.scenario.jobs import Job as JobSection
@@ -14,6 +15,21 @@ from twin.scenario.site import Placement, gpus_of
 
 _MAX_PACE_OFFSET = 0.9  # keeps a pace positive, however long the distribution's tails
 _profile_values = attrgetter(*Profile.model_fields)
+
+
+class Throttle(NamedTuple):
+    """The most jobs of one array that may run at one time."""
+
+    array: str
+    max_running: int
+
+
+class RecordedAttempt(NamedTuple):
+    """An attempt after which the traced cluster requeued the job."""
+
+    duration_ns: int
+    preempted: bool  # otherwise a node failed, or somebody requeued it
+    next_start_ns: int  # when the next attempt started there
 
 
 @dataclass(slots=True)  # never changed; freezing would treble the cost of making one
@@ -34,8 +50,19 @@ class Job:
     user: str | None = None
     kind: str | None = None
     time_limit_ns: int | None = None  # as requested
-    recorded_start_ns: int | None = None  # when it started in the traced cluster
+    recorded_start_ns: int | None = None  # when it first started in the traced cluster
     clock_origin: datetime | None = None  # the date of time 0, if its trace has dates
+    account: str | None = None
+    qos: str | None = None
+    nice: int = 0
+    cpus: int | None = None
+    billing: float | None = None  # what a second of it adds to its user's usage
+    eligible_ns: int = 0  # it does not start earlier
+    after: tuple[str, ...] = ()  # the names of the jobs that must have ended first
+    throttle: Throttle | None = None
+    earlier_attempts: tuple[RecordedAttempt, ...] = ()  # `duration_ns` is that of the last
+    # A traced job that never ran holds a place in the queue until this time, or until its turn.
+    withdrawn_ns: int | None = None
 
     def work_ns(self, gpus: int) -> int:
         """Scale its duration to so many GPUs and to its pace. `NEVER` if it has no duration."""
@@ -53,24 +80,27 @@ class Job:
         return gpus_of(placement)
 
 
-def listed(sections: Iterable[JobSection]) -> Iterator[Job]:
+def listed(sections: Sequence[JobSection]) -> Iterator[Job]:
     """Turn the items of a scenario's `jobs` into single jobs, one for each copy.
 
     Jobs with equal profiles get the same object, so that they can share their job plans.
     """
     profiles: dict[Hashable, Profile] = {}
+    by_name = {section.name: section for section in sections}
     for section in sections:
         profile: Profile = section
         # A message about a model finds its job by the profile, so such a profile is not shared.
         if not section.model:
             profile = profiles.setdefault(_profile_values(section), section)
-        yield from _copies(section, profile)
+        after = tuple(name for other in section.after or () for name in by_name[other].names)
+        yield from _copies(section, profile, after)
 
 
-def _copies(section: JobSection, profile: Profile) -> Iterator[Job]:
+def _copies(section: JobSection, profile: Profile, after: tuple[str, ...]) -> Iterator[Job]:
     names = section.names
     sizes = section.gpus.sizes
     random_by_default = section.phase is None and len(names) > 1
+    throttle = Throttle(section.name, section.max_running) if section.max_running else None
     for index, name in enumerate(names):
         yield Job(
             name=name,
@@ -86,6 +116,12 @@ def _copies(section: JobSection, profile: Profile) -> Iterator[Job]:
             nodes=section.nodes,
             user=section.user,
             kind=section.kind,
+            account=section.account,
+            qos=section.qos,
+            nice=section.nice or 0,
+            eligible_ns=section.eligible_ns or 0,
+            after=after,
+            throttle=throttle,
         )
 
 

@@ -16,14 +16,17 @@ from twin.scenario.fields import (
     Count,
     KeyedError,
     Number,
+    Positive,
     Section,
     Span,
     Text,
+    Time,
     Watts,
     Whole,
     require_distinct_names,
 )
 from twin.scenario.paths import named_file
+from twin.scenario.scheduler import PreemptMode
 
 MOST_NODES = 1_000_000
 _LEAST_NODE_SPEED = 1e-12  # at which a millisecond of compute takes over 30 years
@@ -155,6 +158,16 @@ class Pool(Section):
     """Instead of `nodes`: the groups whose nodes it uses. Such pools may overlap."""
     time_limit_ns: Span | None = None
     """A job is rejected if its time limit or, without one, its run time is longer than this."""
+    tier: Annotated[Whole, Field(le=10**9)] | None = None
+    """Under `slurm`, the jobs of a higher tier go first, whatever their priority. Default: 1."""
+    priority: Amount | None = None
+    """Over the highest of any pool, this is a job's partition factor. Default: 1."""
+    qos: Text | None = None
+    """A QOS whose limits bind the pool's jobs, in place of the same limits of their own QOS."""
+    preempt_mode: PreemptMode | None = None
+    """What becomes of its jobs when preempted by pool. Default: `scheduler.preemption.mode`."""
+    grace_ns: Time | None = None
+    """How long its jobs run on once preempted by pool. Default: `scheduler.preemption.grace`."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -179,6 +192,8 @@ class Cluster(_Nodes):
     """Groups of nodes with different hardware. The cluster's own keys are their defaults."""
     slow_nodes: dict[NodeNumber, _NodeSpeed] | None = None
     """The speed of each slow node, by node number. A job runs at its slowest node's speed."""
+    cpus_per_node: Annotated[Positive, Field(le=10**6)] | None = None
+    """The mean number of CPUs in a node. Only the size factor of `slurm` uses it."""
 
     @property
     def node_count(self) -> int:

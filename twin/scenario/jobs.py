@@ -1,12 +1,21 @@
 """The `jobs` section: batch work."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
-from twin.core.errors import InputError
+from twin.core.errors import InputError, first_few, shown, suggest
+from twin.scenario import scalars
 from twin.scenario.cluster import GpuName, NodeNumber
 from twin.scenario.fields import (
     Amount,
@@ -28,6 +37,7 @@ from twin.scenario.model import ModelKeys
 MAX_JOBS = 2_000_000
 COLLECTIVES = ("allreduce", "reduce_scatter", "all_gather", "all_to_all", "point_to_point")
 GpuCount = Annotated[Count, Field(le=10**9)]
+_Nice = Annotated[int, Field(ge=-(2**31), le=2**31), BeforeValidator(scalars.read_whole_number)]
 
 _COLLECTIVE_FIELDS = tuple(f"{kind}_bytes" for kind in COLLECTIVES)
 _FIELDS_THAT_A_MODEL_REPLACES = ("compute_ns", *_COLLECTIVE_FIELDS, "communication_ns")
@@ -105,6 +115,12 @@ class Profile(ModelKeys):
     """The catalog GPU that the job must run on. Default: any one type."""
     time_limit_ns: Span | None = None
     """The requested run time. `scheduler.estimates: requested` uses it."""
+    account: Text | None = None
+    """The account that the job is charged to. Default: the first that lists its user."""
+    qos: Text | None = None
+    """The job's quality of service. Default: `normal`."""
+    nice: _Nice | None = None
+    """Under `slurm`, this is subtracted from the job's priority."""
     compute_ns: Span | None = None
     """The compute time of one iteration, at full speed."""
     allreduce_bytes: Size | None = None
@@ -194,6 +210,12 @@ class Job(Profile, Named):
     """A number of GPUs, or `min` and `max`. On half as many GPUs, times are twice as long."""
     submit_ns: Time = 0
     """When the job joins the queue."""
+    eligible_ns: Time | None = None
+    """It does not start before this time of the run."""
+    after: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    """It starts only once these listed jobs have ended, with all their copies, in any way."""
+    max_running: Annotated[Count, Field(le=MAX_JOBS)] | None = None
+    """The most copies that may run at one time, like the throttle of a job array."""
     iterations: Annotated[Count, Field(le=10**15)] | None = None
     """The number of iterations. A job with no length runs until the scenario ends."""
     duration_ns: Span | None = None
@@ -249,3 +271,22 @@ def _check_pinned_nodes(nodes: tuple[int, ...], fewest_gpus: int) -> None:
     if len(nodes) > fewest_gpus:
         cause = f"lists {len(nodes)} nodes for {fewest_gpus} GPUs."
         raise KeyedError("nodes", cause, "The job gets GPUs on each, so list fewer.")
+
+
+def check_dependencies(jobs: Sequence[Job]) -> None:
+    """Refuse an `after` that names no listed job, or that leads in a circle."""
+    after = {job.name: job.after for job in jobs if job.after}
+    if not after:
+        return
+    index_of = {job.name: index for index, job in enumerate(jobs)}
+    for name, others in after.items():
+        for other in others:
+            if other not in index_of:
+                cause = f"names {shown(other)}, which is not one of the jobs."
+                raise KeyedError(("jobs", index_of[name], "after"), cause, suggest(other, index_of))
+    try:
+        TopologicalSorter(after).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        cause = f"leads in a circle ({first_few(circle)}), so none of these jobs could start."
+        raise KeyedError(("jobs", index_of[circle[0]], "after"), cause, "Remove one.") from None

@@ -1,11 +1,11 @@
 """A whole scenario: its sections, the rules between them, and how it is loaded and stored."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from twin.core.errors import InputError, shown, suggest
 from twin.core.gc_tuning import rarely_collected
@@ -28,12 +28,20 @@ from twin.scenario.fields import (
     validated,
 )
 from twin.scenario.goal import Goal, Purpose
-from twin.scenario.jobs import MAX_JOBS, Job, Profile
+from twin.scenario.jobs import MAX_JOBS, Job, Profile, check_dependencies
 from twin.scenario.paths import find_scenario
 from twin.scenario.plain_data import KeyPath
 from twin.scenario.power import Power
 from twin.scenario.scheduler import Scheduler
 from twin.scenario.service import Service
+from twin.scenario.site_rules import (
+    DEFAULT_QOS,
+    Account,
+    Maintenance,
+    Qos,
+    check_accounts,
+    without_nulls,
+)
 from twin.scenario.storage import Storage
 from twin.scenario.trace import Trace
 from twin.scenario.workload import Kind, Workload
@@ -91,6 +99,12 @@ class Scenario(Section):
     """Node failures. Default: none."""
     scheduler: Scheduler = Field(default_factory=Scheduler)
     """How jobs are ordered and placed. Default: first in, first out."""
+    accounts: Annotated[dict[Text, Account], BeforeValidator(without_nulls)] | None = None
+    """Groups of users, with their fair shares and limits."""
+    qos: Annotated[dict[Text, Qos], BeforeValidator(without_nulls)] | None = None
+    """Qualities of service, with their priorities and limits."""
+    maintenance: Annotated[tuple[Maintenance, ...], Field(max_length=100_000)] = ()
+    """Times in which nodes start no job."""
     jobs: tuple[Job, ...] = ()
     """Batch jobs, listed one by one."""
     services: tuple[Service, ...] = ()
@@ -169,17 +183,32 @@ class Scenario(Section):
     def _require_known_pools(self, keys: KeyPath, items: Iterable[Job | Service | Kind]) -> None:
         pools = self.cluster.pools or {}
         for index, item in enumerate(items):
-            if item.pool is not None and item.pool not in pools:
-                cause = f"is {shown(item.pool)}, which is not one of cluster.pools."
-                raise KeyedError((*keys, index, "pool"), cause, suggest(item.pool, pools))
+            _require_known((*keys, index, "pool"), item.pool, pools, "cluster.pools")
 
     @model_validator(mode="after")
-    def _pinned_nodes_exist(self) -> Self:
+    def _named_nodes_exist(self) -> Self:
         last_node = self.cluster.node_count - 1
-        for index, job in enumerate(self.jobs):
-            if job.nodes and max(job.nodes) > last_node:
-                cause = f"names node {max(job.nodes)}, which does not exist."
-                raise KeyedError(("jobs", index, "nodes"), cause, f"Count from 0 to {last_node}.")
+        for key, items in (("jobs", self.jobs), ("maintenance", self.maintenance)):
+            for index, item in enumerate(items):
+                if item.nodes and max(item.nodes) > last_node:
+                    cause = f"names node {max(item.nodes)}, which does not exist."
+                    raise KeyedError((key, index, "nodes"), cause, f"Count from 0 to {last_node}.")
+        return self
+
+    @model_validator(mode="after")
+    def _rules_name_what_exists(self) -> Self:
+        check_accounts(self.accounts or {})
+        check_dependencies(self.jobs)
+        known_qos = [DEFAULT_QOS, *(self.qos or {})]
+        for keys, profile in profiles(self):
+            _require_known((*keys, "qos"), profile.qos, known_qos, "qos")
+            if self.accounts:
+                _require_known((*keys, "account"), profile.account, self.accounts, "accounts")
+        for name, pool in (self.cluster.pools or {}).items():
+            _require_known(("cluster", "pools", name, "qos"), pool.qos, known_qos, "qos")
+        for name, qos in (self.qos or {}).items():
+            for other in qos.preempts:
+                _require_known(("qos", name, "preempts"), other, known_qos, "qos")
         return self
 
     @model_validator(mode="after")
@@ -210,6 +239,12 @@ class Scenario(Section):
         start = first_conditions(self)
         self._changes = apply_events(start, self.events)
         return self
+
+
+def _require_known(keys: KeyPath, name: str | None, known: Collection[str], section: str) -> None:
+    if name is not None and name not in known:
+        cause = f"is {shown(name)}, which is not one of {section}."
+        raise KeyedError(keys, cause, suggest(name, known))
 
 
 def load(source: str | Path, overrides: Mapping[str, object] | None = None) -> Scenario:
