@@ -50,7 +50,13 @@ class Simulation:
         )
         self.env = self.datacenter.env
 
-        self.ledger = SiteLedger(self.env, prepared.site.gpus, bool(scenario.failures))
+        may_lose_work = (
+            scenario.failures
+            or prepared.preemption
+            or prepared.kills_at_time_limit
+            or any(job.earlier_attempts for job in prepared.jobs)
+        )
+        self.ledger = SiteLedger(self.env, prepared.site.gpus, bool(may_lose_work))
         self.sampler: Sampler | None = None
         if needs_fast_forward(prepared, settings):
             fleet = FluidFleet(prepared, self.datacenter, settings)
@@ -176,6 +182,7 @@ class Simulation:
             self._end_warmup()
         for job in list(self.runner.running):
             self.runner.stop(job, StopReason.END_OF_RUN)
+        self.scheduler.waits.close()
         self.datacenter.trace.flush()
         final = self._balance()
         reached = {name: self.ledger.in_hindsight(mark) for name, mark in self.marks.items()}

@@ -12,6 +12,7 @@ from typing import Any
 from twin.analysis.paired import paired
 from twin.report.formatting import count
 from twin.report.scorecard import BY_KEY, LOWER, Entry, Measure, leading, meter_differs
+from twin.results.summary import unfinished_jobs
 from twin.results.tidy import Summary, figure
 
 _NEGLIGIBLE_SHARE = 0.001  # no model is this exact, so a smaller difference decides nothing
@@ -102,7 +103,8 @@ def _throughput_measure(runs: Sequence[Summary], weights_vary: bool) -> Measure:
 
 
 def _finished(run: Summary) -> bool:
-    return bool(run["jobs"]["completed"] == run["jobs"]["submitted"] > 0)
+    jobs = run["jobs"]
+    return jobs["submitted"] > 0 and not jobs["rejected"] and not unfinished_jobs(jobs)
 
 
 def _mean_priority_differs(runs: Sequence[Summary]) -> bool:

@@ -17,10 +17,12 @@ class JobState(StrEnum):
     REJECTED = "rejected"  # it can never fit
     UNSTARTED = "unstarted"
     RUNNING = "running"
-    REQUEUED = "requeued"  # its node failed, and it waits to start again
+    REQUEUED = "requeued"  # it failed or was preempted, and waits to start again
     COMPLETED = "completed"
     FAILED = "failed"  # given up: it failed too often, or too few nodes are left
     CUT_OFF = "cut_off"  # a link that it needs is down for good
+    TIMED_OUT = "timed_out"  # killed at its time limit
+    PREEMPTED = "preempted"  # and cancelled
 
 
 class Usage(NamedTuple):
@@ -33,6 +35,7 @@ class Usage(NamedTuple):
     collective_ns: int = 0  # the total length of their collectives
     failures: int = 0
     rated_flops: float = 0.0  # that a model's GPUs are rated to do in `iteration_ns`
+    preemptions: int = 0
 
     def plus(self, other: "Usage") -> "Usage":
         spent_ns = tuple(map(add, self.spent_ns, other.spent_ns))

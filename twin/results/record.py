@@ -34,7 +34,10 @@ _TABLES = (
     "temperatures",
 )
 _LATER_TABLES = ("breaches", "failures")  # older folders lack them
-_TEXT_COLUMNS = ("name", "state", "user", "kind", "pool", "gpu", "nodes", "limit", "tail", "head")
+_TEXT_COLUMNS = (
+    *("name", "state", "user", "account", "qos", "kind", "pool", "gpu", "nodes", "limit", "behind"),
+    *("tail", "head"),
+)
 
 
 @dataclass(frozen=True, eq=False)

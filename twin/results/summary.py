@@ -108,6 +108,12 @@ class JobFigures(TypedDict):
     rejected: int
     unstarted: int
     aborted: int
+    # Older run folders lack these five.
+    timed_out: NotRequired[int]
+    preempted: NotRequired[int]  # and cancelled
+    withdrawn: NotRequired[int]  # traced jobs that never ran; no other figure counts them
+    preemptions: NotRequired[int]
+    wait_s_by_cause: NotRequired[dict[str, float]]  # the total of the jobs that started
     interruptions: int
     waited: int
     mean_wait_s: float | None
@@ -182,3 +188,9 @@ def defined(figure: T | None) -> T:
     """A figure that is known to exist, such as the utilization of a run with GPU time."""
     assert figure is not None
     return figure
+
+
+def unfinished_jobs(jobs: JobFigures) -> int:
+    """Count the admitted jobs that neither completed nor were ended by the site's rules."""
+    ended = jobs["completed"] + jobs.get("timed_out", 0) + jobs.get("preempted", 0)
+    return jobs["submitted"] - jobs["rejected"] - ended

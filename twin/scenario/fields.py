@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -111,6 +112,15 @@ def require_distinct_names(list_key: str, names: Iterable[tuple[int, str]]) -> N
             cause = f"repeats the name {shown(name)}."
             raise KeyedError((list_key, index, "name"), cause, "Give each its own name.")
         seen.add(name)
+
+
+def circle_in(links: Mapping[str, Iterable[str]]) -> list[str]:
+    """Find names that lead back to themselves through their links. Empty if there are none."""
+    try:
+        TopologicalSorter(links).prepare()
+    except CycleError as error:
+        return list(error.args[1][1:])
+    return []
 
 
 def conflict_error(key: str, other_key: str) -> KeyedError:

@@ -1,7 +1,6 @@
 """The `jobs` section: batch work."""
 
 from collections.abc import Callable, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
@@ -28,6 +27,7 @@ from twin.scenario.fields import (
     Text,
     Time,
     Word,
+    circle_in,
     conflict_error,
     key_of,
 )
@@ -284,9 +284,7 @@ def check_dependencies(jobs: Sequence[Job]) -> None:
             if other not in index_of:
                 cause = f"names {shown(other)}, which is not one of the jobs."
                 raise KeyedError(("jobs", index_of[name], "after"), cause, suggest(other, index_of))
-    try:
-        TopologicalSorter(after).prepare()
-    except CycleError as error:
-        circle = error.args[1]
+    circle = circle_in(after)
+    if circle:
         cause = f"leads in a circle ({first_few(circle)}), so none of these jobs could start."
-        raise KeyedError(("jobs", index_of[circle[0]], "after"), cause, "Remove one.") from None
+        raise KeyedError(("jobs", index_of[circle[0]], "after"), cause, "Remove one.")

@@ -40,6 +40,7 @@ from twin.scenario.site_rules import (
     Maintenance,
     Qos,
     check_accounts,
+    check_preemption,
     without_nulls,
 )
 from twin.scenario.storage import Storage
@@ -188,16 +189,21 @@ class Scenario(Section):
     @model_validator(mode="after")
     def _named_nodes_exist(self) -> Self:
         last_node = self.cluster.node_count - 1
-        for key, items in (("jobs", self.jobs), ("maintenance", self.maintenance)):
-            for index, item in enumerate(items):
-                if item.nodes and max(item.nodes) > last_node:
-                    cause = f"names node {max(item.nodes)}, which does not exist."
+        named = {
+            "jobs": [job.nodes for job in self.jobs],
+            "maintenance": [entry.nodes for entry in self.maintenance],
+        }
+        for key, node_lists in named.items():
+            for index, nodes in enumerate(node_lists):
+                if nodes and max(nodes) > last_node:
+                    cause = f"names node {max(nodes)}, which does not exist."
                     raise KeyedError((key, index, "nodes"), cause, f"Count from 0 to {last_node}.")
         return self
 
     @model_validator(mode="after")
     def _rules_name_what_exists(self) -> Self:
         check_accounts(self.accounts or {})
+        check_preemption(self.qos or {})
         check_dependencies(self.jobs)
         known_qos = [DEFAULT_QOS, *(self.qos or {})]
         for keys, profile in profiles(self):

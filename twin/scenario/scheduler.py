@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -41,6 +41,7 @@ def _built_in_or_plugin(value: Any, check_built_in: Callable[[Any], str]) -> str
 _Name = Literal[
     "fifo", "sjf", "backfill", "priority_backfill", "constraint_aware", "slurm", "recorded"
 ]
+POLICY_NAMES = get_args(_Name)
 _Policy = Annotated[
     _Name, Word, WrapValidator(_built_in_or_plugin), PlainSerializer(lambda name: name)
 ]

@@ -5,9 +5,19 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from twin.core.errors import shown, suggest
+from twin.core.errors import first_few, shown, suggest
 from twin.scenario.cluster import NodeNumber
-from twin.scenario.fields import Amount, Flag, KeyedError, Section, Span, Text, Time, Whole
+from twin.scenario.fields import (
+    Amount,
+    Flag,
+    KeyedError,
+    Section,
+    Span,
+    Text,
+    Time,
+    Whole,
+    circle_in,
+)
 from twin.scenario.scheduler import PreemptMode
 
 DEFAULT_QOS = "normal"  # of a job that names none, as in Slurm
@@ -101,12 +111,15 @@ def check_accounts(accounts: Mapping[str, Account]) -> None:
         if account.parent is not None and account.parent not in accounts:
             cause = f"is {shown(account.parent)}, which is not one of the accounts."
             raise KeyedError(keys, cause, suggest(account.parent, accounts))
-    for name in accounts:
-        seen = set()
-        above: str | None = name
-        while above is not None:
-            if above in seen:
-                keys = ("accounts", name, "parent")
-                raise KeyedError(keys, "leads in a circle.", "Remove one of the parents.")
-            seen.add(above)
-            above = accounts[above].parent
+    circle = circle_in({name: [each.parent] for name, each in accounts.items() if each.parent})
+    if circle:
+        cause = f"leads in a circle ({first_few(circle)})."
+        raise KeyedError(("accounts", circle[0], "parent"), cause, "Remove one of the parents.")
+
+
+def check_preemption(qos: Mapping[str, Qos]) -> None:
+    """Refuse a QOS that can preempt itself, directly or through others, as Slurm does."""
+    circle = circle_in({name: each.preempts for name, each in qos.items()})
+    if circle:
+        cause = f"leads in a circle ({first_few(circle)}), so these jobs could preempt for ever."
+        raise KeyedError(("qos", circle[0], "preempts"), cause, "Remove one.")

@@ -37,8 +37,8 @@ def describe(scenario: Scenario) -> dict[str, Any]:
         "policy": scenario.scheduler.policy,
         "duration_s": scenario.duration_ns / SECOND if scenario.duration_ns else None,
         "jobs": {
-            "submitted": len(prepared.jobs),
-            "rejected": len(prepared.jobs) - len(prepared.requests),
+            "submitted": prepared.submitted,
+            "rejected": prepared.rejected,
             "gpu_s": gpu_s,
         },
         "services": len(scenario.services),

@@ -9,7 +9,7 @@ from itertools import takewhile
 from statistics import median
 from typing import Any, TypedDict, cast
 
-from twin.results.summary import Summary
+from twin.results.summary import Summary, unfinished_jobs
 from twin.scenario.scenario import Scenario
 from twin.study.execution.workers import attempt_all
 from twin.study.run import Progress, RunResult
@@ -84,7 +84,7 @@ def _seed_figures(result: RunResult) -> _SeedFigures:
     admitted = jobs["submitted"] - jobs["rejected"]
     finish_s = None
     cost = None
-    if admitted > 0 and jobs["completed"] == admitted:
+    if admitted > 0 and not unfinished_jobs(jobs):
         finish_s = float(result.jobs.end_s.max())
         if summary["cost"]["total"] is not None:
             # All GPUs are paid for until the finish, the warm-up included.

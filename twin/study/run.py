@@ -11,9 +11,9 @@ from twin.engine import run as engine
 from twin.engine.settings import DEFAULT_SETTINGS, Settings
 from twin.policies.plugins import Plugins
 from twin.policies.scheduling.admission import PreparedRun
-from twin.policies.scheduling.registry import BUILT_IN_POLICIES
 from twin.results.record import Record, write_record
 from twin.scenario.scenario import Scenario, located
+from twin.scenario.scheduler import POLICY_NAMES
 from twin.study.execution.plugins import require_permission
 from twin.study.load import origin_of
 from twin.study.prepare.fabric import read_layout
@@ -78,7 +78,7 @@ def prepare(scenario: Scenario) -> PreparedRun:
 
 def _check_policy(scenario: Scenario, plugins: Plugins) -> None:
     policy = scenario.scheduler.policy
-    if policy not in BUILT_IN_POLICIES and policy not in plugins:
+    if policy not in POLICY_NAMES and policy not in plugins:
         cause = f"is {policy}, a function that a Python program gave."
         remedy = "Give the function again as an override, or name its file as FILE.py:NAME."
         raise located(scenario, ("scheduler", "policy"), InputError(cause, remedy))

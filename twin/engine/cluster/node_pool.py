@@ -5,7 +5,7 @@ from collections import Counter
 from twin.core import masks
 from twin.engine.cluster.stand_ins import StandIns
 from twin.engine.metrics.site_ledger import SiteLedger
-from twin.policies.placement.packing import ALL_NODES, all_free, release, take
+from twin.policies.placement.packing import ALL_NODES, all_free, free_gpus, release, take
 from twin.policies.placement.spares import Spares, Zone
 from twin.scenario.site import Placement, Site
 
@@ -28,12 +28,32 @@ class NodePool:
         self._undetected: list[int] = []  # a node for each outage
         self.down = 0
         self.down_for_good = 0
+        self._in_maintenance = 0
+        self._idle_in_maintenance = 0  # GPUs that the ledger counts as down
+        self.claimed = 0  # by jobs that wait for those that they preempt to leave
 
     def take(self, placement: Placement) -> None:
         self.free = take(self.free, placement)
 
     def release(self, placement: Placement) -> None:
         self.free = release(self.free, placement)
+        if self._in_maintenance:
+            self._book_maintenance()
+
+    def set_maintenance(self, nodes: int) -> None:
+        """Close these nodes, and open any others again. The jobs on them go on."""
+        self._in_maintenance = nodes
+        self._book_maintenance()
+
+    def _book_maintenance(self) -> None:
+        idle = free_gpus(self.free, self._in_maintenance & ~self.down)
+        self._ledger.add_down_gpus(idle - self._idle_in_maintenance)
+        self._idle_in_maintenance = idle
+
+    @property
+    def out_of_use(self) -> int:
+        """The nodes that are down, or in maintenance."""
+        return self.down | self._in_maintenance
 
     @property
     def full(self) -> int:
@@ -45,10 +65,11 @@ class NodePool:
 
     @property
     def closed(self) -> int:
-        """The nodes that may not be handed out: those that are down, and the spares."""
+        """The nodes that may not be handed out: those out of use or claimed, and the spares."""
+        closed = self.out_of_use | self.claimed
         if not self._zones_with_spares:
-            return self.down
-        return self.down | self._kept(self._vacant, self.down)
+            return closed
+        return closed | self._kept(self._vacant, self.down)
 
     @property
     def closed_for_good(self) -> int:
@@ -87,6 +108,7 @@ class NodePool:
         if for_good:
             self.down_for_good |= bit
         self._lend_spares()
+        self._book_maintenance()
         return place
 
     def repair(self, node: int) -> bool:
@@ -97,6 +119,7 @@ class NodePool:
         bit = 1 << self.stand_ins.place_of(node)
         self.down &= ~bit
         self._ledger.add_down_gpus(-self._site.gpus_in(bit))
+        self._book_maintenance()
         return True
 
     def arrange_spares(self) -> None:
@@ -109,6 +132,8 @@ class NodePool:
                 if own_place != place and idle >> own_place & 1:
                     stand_ins.swap(place, own_place)
         self._lend_spares()
+        if self._in_maintenance:
+            self._book_maintenance()
 
     def _lend_spares(self) -> None:
         """Give each zone that has more nodes down than it has spares the spares of the others."""

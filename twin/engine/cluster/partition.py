@@ -4,7 +4,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 
+from twin.core.time import NEVER
 from twin.engine.cluster.inference import InferenceService
+from twin.engine.cluster.site_rules import SiteRules
+from twin.engine.cluster.wait_causes import WaitCauses
 from twin.engine.kernel.events import ARRIVAL, Environment, Timer
 from twin.policies.placement.packing import Request, all_free
 from twin.policies.placement.service_outlook import ServiceOutlook
@@ -27,14 +30,20 @@ class Partition:
         prepared: PreparedRun,
         policy: Policy,
         env: Environment,
+        causes: WaitCauses,
+        rules: SiteRules,
         reconsider: Callable[["Partition"], None],
     ) -> None:
         spec = prepared.scenario.scheduler
         self.nodes = nodes
-        self.queue = Queue(policy.order)
+        self.causes = causes
+        confine = rules.clear_of_maintenance if rules.calendar.changes_ns else None
+        self.queue = Queue(policy.order, confine=confine)
         self.next_decision = Timer(env, ARRIVAL, lambda: reconsider(self))
+        self._next_decision_ns = 0  # that a timetable last asked for
+        self.timed_pass_is_due = False
 
-        self.services = [each for each in services if each.nodes & nodes == each.nodes]
+        self.services = services
         for service, other in permutations(self.services, 2):
             if service.nodes & ~other.nodes:  # it has somewhere else to go
                 service.take_last(other.nodes)
@@ -49,16 +58,28 @@ class Partition:
             tracked_nodes.append(_ALL_NODES)
         self.expected_ends = ExpectedEnds(all_free(prepared.site), tracked_nodes)
 
+        self._timetable = policy.timetable
         self._ages = policy.ages
         self._horizon_ns = spec.horizon_ns
         self._top_priority = 0.0
         self._next_ageing: deque[tuple[int, int]] = deque()  # a time and a job
 
     def enqueue(self, request: Request, now_ns: int) -> None:
+        if self._timetable:
+            self._timetable.joins(request, now_ns)
         self.queue.add(request)
         if self._ages:
             self._top_priority = max(self._top_priority, request.priority)
             self._next_ageing.append((now_ns + self._horizon_ns, request.id))
+
+    def remove(self, job: int) -> None:
+        self.queue.remove(job)
+        self.causes.leave(job)
+
+    def decide_again_at(self, time_ns: int, now_ns: int) -> None:
+        if time_ns not in (NEVER, self._next_decision_ns):
+            self._next_decision_ns = time_ns
+            self.next_decision.set(time_ns - now_ns)
 
     def age(self, now_ns: int) -> None:
         """Raise the priority of each job that has waited for another horizon."""

@@ -4,28 +4,36 @@ The policies, which make the choice, are listed in `policies/scheduling/registry
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
+from operator import attrgetter
 
+from twin.core import masks
 from twin.core.time import HOUR, NEVER
 from twin.engine.cluster.arrivals import Arrivals
 from twin.engine.cluster.eligibility import Eligibility
 from twin.engine.cluster.inference import InferenceService
 from twin.engine.cluster.node_pool import NodePool
 from twin.engine.cluster.partition import Partition, join_overlapping
+from twin.engine.cluster.preemptions import Preemptions
+from twin.engine.cluster.site_rules import SiteRules
+from twin.engine.cluster.wait_causes import WaitCauses
+from twin.engine.cluster.wait_log import WaitLog
 from twin.engine.datacenter import Datacenter
-from twin.engine.jobs.runner import JobRunner
+from twin.engine.jobs.runner import JobRunner, Resubmission
 from twin.engine.kernel.events import ARRIVAL, SCHEDULING, Process, Timer
 from twin.engine.metrics.site_ledger import SiteLedger
+from twin.models import waits
 from twin.policies.placement.islands import cut_changes_ns
 from twin.policies.placement.packing import Request
 from twin.policies.placement.power_budget import PowerBudget
 from twin.policies.scheduling.admission import PreparedRun
 from twin.policies.scheduling.estimates import Estimates, scaled
 from twin.policies.scheduling.expected_ends import RunningJob
-from twin.policies.scheduling.registry import policy_named
-from twin.policies.scheduling.snapshot import Snapshot, Start
+from twin.policies.scheduling.registry import policy_of
+from twin.policies.scheduling.snapshot import Snapshot, Start, Timetable
 from twin.results.outcomes import JobState
-from twin.scenario.site import gpus_of
+from twin.scenario.site import Placement, gpus_of
 
 _LONGEST_REPAIR_WAIT_NS = 365 * 24 * HOUR  # of a queue on an idle cluster
 _QUIET_HORIZONS = 7  # with no job arriving or ending, after which a policy is asked less often
@@ -51,7 +59,14 @@ class Scheduler:
         self._ledger = ledger
         self._on_drained = on_drained  # called once no batch job can run any more
         self._spec = prepared.scenario.scheduler
-        self._policy = policy_named(self._spec.policy, prepared.jobs, prepared.plugins)
+        self.waits = WaitLog(self._env, len(prepared.jobs))
+        self._rules = SiteRules(self._env, prepared, pool, self.waits, self._maintenance_changed)
+        self._policy = policy_of(prepared, self._rules.calendar)
+        self._preemptions: Preemptions | None = None
+        if classes := prepared.preemption:
+            self._preemptions = Preemptions(
+                self._env, classes, self._rules, pool, runner, self.waits
+            )
         self._estimates = Estimates(prepared.scenario, prepared.jobs)
         self._gpu_limit_w = self._power.spec.gpu_limit_w
         self._power_budget: PowerBudget | None = None
@@ -79,7 +94,16 @@ class Scheduler:
             self._env.start(self._follow_demand(service))
         self._eligibility = Eligibility(prepared, pool)
         self._closed_nodes = pool.closed
-        self._arrivals = Arrivals(self._env, prepared, self._estimates, ledger, self._submit)
+        self._arrivals = Arrivals(
+            self._env,
+            prepared,
+            self._estimates,
+            ledger,
+            self.waits,
+            self._submit,
+            self._withdraw,
+            self._reconsider,
+        )
         runner.listen(self._job_ended)
         for time_ns in cut_changes_ns(prepared.scenario):
             self._env.call_at(time_ns, ARRIVAL, self._find_islands)  # after the event has acted
@@ -92,16 +116,21 @@ class Scheduler:
         parts = join_overlapping(node_sets)
         if self._power_budget:  # under a cap, all jobs compete
             parts = [sum(parts)]
-        self._partitions = [
-            Partition(
-                nodes, self.services, self._prepared, self._policy, self._env, self._reconsider
-            )
-            for nodes in parts
-        ]
+        self._partitions = [self._make_partition(nodes) for nodes in parts]
         self._partition_of = {
             nodes: next(each for each in self._partitions if each.nodes & nodes == nodes)
             for nodes in node_sets
         }
+
+    def _make_partition(self, nodes: int) -> Partition:
+        env = self._env
+        prepared = self._prepared
+        services = [each for each in self.services if each.nodes & nodes == each.nodes]
+        rules = self._rules
+        causes = WaitCauses(env, prepared, self._pool, rules.calendar, services, self.waits)
+        return Partition(
+            nodes, services, prepared, self._policy, env, causes, rules, self._reconsider
+        )
 
     def _run(self) -> Process:
         while True:
@@ -113,8 +142,13 @@ class Scheduler:
             for partition in changed:
                 if partition.services:
                     self._resize_services(partition)
+                if self._pool.claimed and self._preemptions:
+                    self._start(partition, self._preemptions.starts(partition, self._power_budget))
+                partition.timed_pass_is_due = False
                 if partition.queue.requests:
                     self._decide(partition)
+                if partition.causes.has_jobs:
+                    partition.causes.judge(partial(self._snapshot, partition))
             if self._has_spares and self._closed_nodes != self._pool.closed:
                 self._closed_nodes = self._pool.closed  # other nodes are the spares now
                 self.reconsider_all()
@@ -127,9 +161,16 @@ class Scheduler:
             partition.age(self._env.now_ns)
         if not self._estimates.exact:
             partition.extend_overdue(self._env.now_ns)
+        timetable = self._policy.timetable
+        if timetable:
+            timetable.sort(partition.queue, self._env.now_ns)
         if partition.queue.requests[0].requeued:
             self._start(partition, self._restarts(partition))
+        if self._preemptions and self._preemptions.begin(partition, self._snapshot(partition)):
+            return  # the victims' ends bring another decision within this instant
         self._start(partition, self._policy.decide(self._snapshot(partition)))
+        if timetable and partition.queue.requests:
+            self._follow_timetable(partition, timetable)
         if self._power_budget and not self._runner.running:
             # Waiting will free no power, so one job starts although it is over the cap.
             unlimited = self._snapshot(partition)._replace(power=None)
@@ -158,34 +199,60 @@ class Scheduler:
         """Place the jobs that have failed. Only they may take spare nodes."""
         pool = self._pool
         budget = self._power_budget
-        for request in partition.queue.requests:
-            if not request.requeued:
-                return
+        failed = takewhile(attrgetter("requeued"), partition.queue.requests)
+        for request in partition.queue.admitted(failed):
             gpus, _ = request.estimates[0]
-            placement = self._prepared.placer(pool.free, request, gpus, ~pool.down)
+            within = ~(pool.out_of_use | pool.claimed)
+            placement = self._prepared.placer(pool.free, request, gpus, within)
             if placement and not (budget and budget.overfull(request, placement)):
                 yield request, placement
 
     def _start(self, partition: Partition, starts: Iterable[Start]) -> None:
         """Book each job's GPUs as the policy yields it, and run the jobs once it is done."""
-        now_ns = self._env.now_ns
-        budget = self._power_budget
         started = []
+        placeholder = None
         for request, placement in starts:
-            run_ns = request.run_ns
-            if len(request.estimates) > 1:
-                run_ns = dict(request.estimates)[gpus_of(placement)]
-            end_ns = min(now_ns + run_ns, NEVER)
-            partition.expected_ends.add(RunningJob(end_ns, request.id, now_ns, placement, request))
-            self._pool.take(placement)
-            if budget:
-                budget.set_load(request.id, placement, budget.gpu_w(request, placement))
+            if self._prepared.jobs[request.id].withdrawn_ns is not None:
+                placeholder = request.id
+                break
+            self._book(partition, request, placement)
             started.append((request.id, placement))
         for job, placement in started:
-            partition.queue.remove(job)
+            partition.remove(job)
+            self.waits.starts(job)
             if self._pool.stand_ins.moved:
                 placement = self._pool.stand_ins.on_nodes(placement)
             self._runner.start(job, placement, self._pool.has_undetected_failure(placement))
+        if placeholder is not None:  # its turn has come; the policy then decides again
+            self._withdraw(placeholder)
+
+    def _book(self, partition: Partition, request: Request, placement: Placement) -> None:
+        now_ns = self._env.now_ns
+        run_ns = request.run_ns
+        if len(request.estimates) > 1:
+            run_ns = dict(request.estimates)[gpus_of(placement)]
+        job = RunningJob(min(now_ns + run_ns, NEVER), request.id, now_ns, placement, request)
+        partition.expected_ends.add(job)
+        self._pool.take(placement)
+        if budget := self._power_budget:
+            budget.set_load(request.id, placement, budget.gpu_w(request, placement))
+        self._rules.count(request, +1, placement)
+        if self._preemptions:
+            self._preemptions.job_started(job)
+        if self._policy.timetable:
+            self._policy.timetable.started(job)
+
+    def _follow_timetable(self, partition: Partition, timetable: Timetable) -> None:
+        """Make the policy's timed pass if it is due, and decide again at its next time."""
+        now_ns = self._env.now_ns
+        if not partition.nodes & ~self._pool.full and not self._preemptions:
+            return  # nothing can start before a job ends
+        next_ns = timetable.next_pass_ns(now_ns)
+        if next_ns == now_ns:
+            self._start(partition, timetable.timed_pass(self._snapshot(partition)))
+            next_ns = NEVER
+        partition.timed_pass_is_due = next_ns < NEVER
+        partition.decide_again_at(min(next_ns, timetable.next_sort_ns(now_ns)), now_ns)
 
     def _decide_again_later(self, partition: Partition) -> None:
         """At the next step; or, after a long quiet time, at gaps that double."""
@@ -198,62 +265,119 @@ class Scheduler:
 
     # Jobs arrive and end.
 
-    def _submit(self, request: Request) -> None:
-        self._last_activity_ns = self._env.now_ns
+    def _submit(self, request: Request, queue_at_ns: int) -> None:
         partition = self._partition_of[request.nodes]
-        if partition.services:
-            sizes = self._eligibility.sizes_beside_services(partition, request)
-            request = request._replace(estimates=sizes)
-        if request.estimates:
+        if request.id not in self._requests:  # otherwise it is submitted again
+            request = self._rules.with_quota(request)
+            if partition.services:
+                sizes = self._eligibility.sizes_beside_services(partition, request)
+                request = request._replace(estimates=sizes)
             self._requests[request.id] = request
+        if not request.estimates:
+            self._last_activity_ns = self._env.now_ns
+            self._drop(request, self.crowded_out, waits.SERVICES)
+            self._reconsider(partition)
+            return
+        partition.causes.join(request)
+        if queue_at_ns == self._env.now_ns:
             self._enqueue(partition, request)
-        else:  # it waits for ever, but blocks nobody
-            self.crowded_out.append(request.id)
+        else:
+            due = request._replace(submit_ns=queue_at_ns)
+            self._arrivals.later(queue_at_ns, partial(self._enqueue, partition, due))
             self._reconsider(partition)
 
     def _enqueue(self, partition: Partition, request: Request) -> None:
+        self._last_activity_ns = self._env.now_ns
         eligible: Request | None = request
         if self._pool.down_for_good or self._eligibility.islands:
             eligible = self._eligibility.to_queue(partition, request)
         if eligible:
             partition.enqueue(eligible, self._env.now_ns)
         else:
-            self._drop(request)
+            self._drop(request, self.out_of_nodes, waits.MAINTENANCE)
         self._reconsider(partition)
 
-    def _drop(self, request: Request) -> None:
-        """Keep a job for which too few nodes are left out of the queue, so it blocks nobody."""
-        del self._requests[request.id]
-        self.out_of_nodes.append(request.id)
-        if request.requeued:
-            self._runner.give_up(request.id)
+    def _drop(self, request: Request, dropped: list[int], cause: int) -> None:
+        """Keep a job that can never start out of the queue, so that it blocks nobody."""
+        job = request.id
+        self._forget(request)
+        if self._prepared.jobs[job].withdrawn_ns is not None:
+            self._ledger.add_waiting_jobs(-1)
+            return
+        dropped.append(job)
+        self.waits.waits_for(job, cause)
+        if job in self._runner.outcomes:
+            self._runner.give_up(job)
 
-    def _job_ended(self, job: int, state: JobState) -> None:
+    def _withdraw(self, job: int) -> None:
+        """Take a job that never ran in its trace out of the queue, if it is still there."""
+        request = self._requests.get(job)
+        if request:
+            partition = self._partition_of[request.nodes]
+            partition.queue.remove(job)
+            self._ledger.add_waiting_jobs(-1)
+            self._forget(request)
+            self._reconsider(partition)
+
+    def _forget(self, request: Request) -> None:
+        del self._requests[request.id]
+        self._partition_of[request.nodes].causes.leave(request.id)
+        self.waits.pause(request.id)
+        self._arrivals.job_is_over(request.id)
+
+    def _job_ended(self, job: int, state: JobState, again: Resubmission | None) -> None:
+        now_ns = self._env.now_ns
         request = self._requests[job]
         partition = self._partition_of[request.nodes]
-        ran = partition.expected_ends.remove(job)
-        self._pool.release(ran.placement)
-        if self._power_budget:
-            self._power_budget.set_load(job)
-        self._last_activity_ns = self._env.now_ns
+        ran = self._release(partition, job)
+        self._last_activity_ns = now_ns
+        is_wanted = partition.queue.requests or partition.causes.has_jobs or partition.services
+        if is_wanted or self._pool.claimed or self._has_spares or not self._runner.running:
+            self._reconsider(partition)
+
+        gpus = gpus_of(ran.placement)
+        retries = self._runner.retries.get(job)
         if state is JobState.REQUEUED:
-            gpus = gpus_of(ran.placement)
-            left_ns = scaled(dict(request.estimates)[gpus], self._runner.retries[job].share_left)
-            self._enqueue(partition, request._replace(estimates=((gpus, left_ns),), requeued=True))
+            left_ns = scaled(dict(request.estimates)[gpus], retries.share_left if retries else 1)
+            request = request._replace(estimates=((gpus, left_ns),))
+            if again:
+                self._arrivals.requeue(request._replace(submit_ns=now_ns), *again)
+            else:
+                self._enqueue(partition, request._replace(requeued=True))
             return
         del self._requests[job]
-        if not self._estimates.exact and not ran.request.requeued:
-            self._estimates.learn(job, gpus_of(ran.placement), self._env.now_ns - ran.start_ns)
-        gpus_are_wanted = partition.queue.requests or partition.services or self._has_spares
-        if gpus_are_wanted or not self._runner.running:
-            self._reconsider(partition)
+        self._arrivals.job_is_over(job)
+        was_whole = not ran.request.requeued and state is not JobState.PREEMPTED
+        if not self._estimates.exact and was_whole:
+            self._estimates.learn(job, gpus, now_ns - ran.start_ns)
+
+    def _release(self, partition: Partition, job: int) -> RunningJob:
+        """Undo `_book`."""
+        ran = partition.expected_ends.remove(job)
+        self._pool.release(ran.placement)
+        partition.causes.job_ended(job, ran.placement)
+        if self._power_budget:
+            self._power_budget.set_load(job)
+        if ran.request.quota:
+            self._rules.count(ran.request, -1, ran.placement)
+            # A limit can hold back the jobs of any partition.
+            self._reconsider(*(each for each in self._partitions if each.queue.requests))
+        if self._preemptions:
+            self._preemptions.job_ended(job)
+        if self._policy.timetable:
+            self._policy.timetable.ended(ran, self._env.now_ns)
+        return ran
 
     def _is_drained(self) -> bool:
         """Whether no job is running or still to come, and none in the queue will ever start."""
-        if self._arrivals.undelivered or self._runner.running:
+        if self._arrivals.to_come or self._runner.running or self._changed:
             return False
         if not self._requests:
             return True
+        if self._rules.calendar.ends_later() or any(
+            each.timed_pass_is_due for each in self._partitions
+        ):
+            return False
         # A queue on an idle cluster may be waiting for demand to fall, or for a repair.
         waits_ns = [each.outlook.patience_ns for each in self._partitions if each.outlook]
         if self._spec.policy in self._prepared.plugins:  # or for a time that only the policy knows
@@ -266,7 +390,7 @@ class Scheduler:
     @property
     def has_no_work(self) -> bool:
         """Whether every job has ended, and there is no service."""
-        has_jobs = self._arrivals.undelivered or self._ledger.waiting_jobs or self._runner.running
+        has_jobs = self._arrivals.to_come or self._ledger.waiting_jobs or self._runner.running
         return not has_jobs and not self.services
 
     # Services.
@@ -292,6 +416,12 @@ class Scheduler:
             service.lose(place)
         if for_good:
             self._review_queues()
+        self.reconsider_all()
+
+    def _maintenance_changed(self, just_closed: int) -> None:
+        for service in self.services:
+            for node in masks.members(just_closed):
+                service.lose(node)
         self.reconsider_all()
 
     def _arrange_spares(self) -> None:
@@ -322,7 +452,7 @@ class Scheduler:
                 if eligible:
                     partition.queue.add(eligible)
                 else:
-                    self._drop(queued)
+                    self._drop(queued, self.out_of_nodes, waits.MAINTENANCE)
 
     def _set_caps(self, budget: PowerBudget) -> None:
         places_of = self._pool.stand_ins.places_of

@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from twin.core import masks
-from twin.core.time import NEVER, SECOND
+from twin.core.time import MINUTE, NEVER, SECOND
 from twin.engine.datacenter import Datacenter
 from twin.engine.jobs.crawl_guard import CrawlGuard
 from twin.engine.jobs.jobs_by_node import JobsByNode
 from twin.engine.jobs.state import Attempt, StopReason
 from twin.engine.jobs.training import Training
-from twin.engine.kernel.events import COMPLETION
+from twin.engine.kernel.events import COMPLETION, MARK
 from twin.engine.metrics.site_ledger import SiteLedger
 from twin.models.job_plan import JobPlan
+from twin.models.jobs import RecordedAttempt
 from twin.network.reach import Reach
 from twin.policies.scheduling.admission import PreparedRun
 from twin.results.outcomes import JobState, Outcome, Usage
@@ -24,6 +26,7 @@ from twin.scenario.site import Placement, nodes_of
 # a duration ends anyway, so it can wait for longer.
 _MOST_FAILURES = 300
 _MOST_FAILURES_WITH_DURATION = 2_000
+_REQUEUE_DELAY_NS = 2 * MINUTE  # Slurm lets a job's credential expire before it runs it again
 
 _FAILED_STATES = (JobState.REQUEUED, JobState.FAILED)
 _UNFINISHED_STATES = (JobState.RUNNING, JobState.REQUEUED)
@@ -31,9 +34,19 @@ _UNFINISHED_STATES = (JobState.RUNNING, JobState.REQUEUED)
 MakeTraining = Callable[[Datacenter, Attempt, JobPlan], Training]
 
 
+class Resubmission(NamedTuple):
+    """A job that is requeued for another reason than a failure, and so does not go first."""
+
+    eligible_ns: int
+    recorded_start_ns: int | None = None
+
+
+Listener = Callable[[int, JobState, Resubmission | None], None]
+
+
 @dataclass(slots=True)
 class Retries:
-    """What the failed attempts at one job have left behind."""
+    """What the failed or preempted attempts at one job have left behind."""
 
     attempts: int = 0
     saved_iterations: int = 0
@@ -59,11 +72,12 @@ class JobRunner:
         self._env = datacenter.env
         self._ledger = ledger
         self._make_training = make_training
-        self._listeners: list[Callable[[int, JobState], None]] = []
+        self._listeners: list[Listener] = []
 
         self.running: dict[int, Training] = {}  # the jobs that hold GPUs
         self.outcomes: dict[int, Outcome] = {}
-        self.retries: dict[int, Retries] = {}  # of jobs that have failed, and not completed
+        self.retries: dict[int, Retries] = {}  # of jobs that were stopped, and not completed
+        self._to_replay: dict[int, list[RecordedAttempt]] = {}  # the present attempt first
         self.ever_cut_off: dict[int, None] = {}
         self.productive_attempts = 0  # that finished, or saved something new
 
@@ -76,7 +90,7 @@ class JobRunner:
         self._last_fabric_change_ns = _last_fabric_change_ns(scenario)
         self._crawl_guard = CrawlGuard(scenario, self._env, self.running)
 
-    def listen(self, listener: Callable[[int, JobState], None]) -> None:
+    def listen(self, listener: Listener) -> None:
         """Call `listener` with the job and its new state, whenever a job gives its GPUs back."""
         self._listeners.append(listener)
 
@@ -86,6 +100,9 @@ class JobRunner:
         nodes = nodes_of(placement)
         gpu = prepared.site.kind_of(nodes).gpu
         attempt = Attempt(prepared.jobs[job], placement, gpu, self._env.now_ns)
+        if attempt.job.earlier_attempts and (recorded := self._left_to_replay(job)):
+            shortened = replace(attempt.job, duration_ns=max(recorded[0].duration_ns, 1))
+            attempt = attempt._replace(job=shortened)
         if job in self.retries:
             attempt = attempt._replace(
                 number=self.retries[job].attempts,
@@ -103,6 +120,9 @@ class JobRunner:
             self.stop(job, StopReason.NODE_FAILURE)
             return
         training.start(partial(self._complete, job))
+        if prepared.kills_at_time_limit and (limit_ns := prepared.time_limit_ns(attempt.job)):
+            kill_ns = attempt.start_ns + limit_ns + prepared.scenario.scheduler.over_time_limit_ns
+            self._env.call_at(kill_ns, MARK, partial(self._kill, job, attempt.start_ns))
         if plan.iterations and plan.cut_off:
             self._env.call_at(self._env.now_ns, COMPLETION, partial(self._note_cut_off, job))
 
@@ -123,16 +143,10 @@ class JobRunner:
         """Take a job whose node has failed off its GPUs. Return its new state."""
         training = self.running[job]
         training.release_gpus()
-        retries = self.retries.setdefault(job, Retries())
-        retries.attempts += 1
-        if training.progress.done > retries.saved_iterations:
-            self.productive_attempts += 1
-            retries.without_progress = 0
-        else:
+        saved_before = self.retries[job].saved_iterations if job in self.retries else 0
+        retries = self._keep_progress(job)
+        if retries.saved_iterations <= saved_before:
             retries.without_progress += 1
-        retries.saved_iterations = training.progress.done
-        if 0 < training.plan.iterations < NEVER:
-            retries.share_left = 1 - training.progress.done / training.plan.iterations
         if retries.without_progress >= self._most_failures:
             state = JobState.FAILED
         else:
@@ -140,6 +154,50 @@ class JobRunner:
             self._ledger.add_waiting_jobs(+1)
         self._end(job, state)
         return state
+
+    def preempt(self, job: int, start_ns: int, requeues: bool) -> None:
+        """Take the attempt that began at `start_ns` off its GPUs, unless it has ended by itself."""
+        if not self._interrupt(job, start_ns, StopReason.PREEMPTION):
+            return
+        if not requeues:
+            self._end(job, JobState.PREEMPTED, preempted=True)
+            return
+        self._keep_progress(job)
+        again = Resubmission(self._env.now_ns + _REQUEUE_DELAY_NS)
+        self._end(job, JobState.REQUEUED, again, preempted=True)
+
+    def _kill(self, job: int, start_ns: int) -> None:
+        if self._interrupt(job, start_ns, StopReason.TIME_LIMIT):
+            self._complete(job, JobState.TIMED_OUT)
+
+    def _interrupt(self, job: int, start_ns: int, reason: StopReason) -> bool:
+        training = self.running.get(job)
+        if not training or training.attempt.start_ns != start_ns:
+            return False
+        self.stop(job, reason)
+        training.release_gpus()
+        return True
+
+    def _keep_progress(self, job: int) -> Retries:
+        """Note what a stopped attempt leaves to the next."""
+        training = self.running[job]
+        retries = self.retries.setdefault(job, Retries())
+        retries.attempts += 1
+        if training.progress.done > retries.saved_iterations:
+            self.productive_attempts += 1
+            retries.without_progress = 0
+        retries.saved_iterations = training.progress.done
+        if 0 < training.plan.iterations < NEVER:
+            retries.share_left = 1 - training.progress.done / training.plan.iterations
+        return retries
+
+    def _left_to_replay(self, job: int) -> list[RecordedAttempt]:
+        """Under the site's rules, preemptions come from those and not from the record."""
+        if job not in self._to_replay:
+            attempts = self._prepared.jobs[job].earlier_attempts
+            has_rules = self._prepared.has_rules
+            self._to_replay[job] = [each for each in attempts if not (each.preempted and has_rules)]
+        return self._to_replay[job]
 
     def give_up(self, job: int) -> None:
         """End a job that waits to start again, and never can."""
@@ -174,17 +232,26 @@ class JobRunner:
         if self._env.now_ns >= self._last_fabric_change_ns:
             self.stop(job, StopReason.CUT_OFF)
 
-    def _complete(self, job: int) -> None:
+    def _complete(self, job: int, state: JobState = JobState.COMPLETED) -> None:
         self.productive_attempts += 1
         self.retries.pop(job, None)
-        self._end(job, JobState.COMPLETED)
+        if not self._to_replay.get(job):
+            self._end(job, state)
+            return
+        recorded = self._to_replay[job].pop(0)
+        if recorded.preempted:
+            self.running[job].ledger.lose_work(kept_ns=0)
+        again = Resubmission(self._env.now_ns + _REQUEUE_DELAY_NS, recorded.next_start_ns)
+        self._end(job, JobState.REQUEUED, again, recorded.preempted)
 
-    def _end(self, job: int, state: JobState) -> None:
-        self._record(job, state)
+    def _end(
+        self, job: int, state: JobState, again: Resubmission | None = None, preempted: bool = False
+    ) -> None:
+        self._record(job, state, preempted)
         for listener in self._listeners:
-            listener(job, state)
+            listener(job, state, again)
 
-    def _record(self, job: int, state: JobState) -> None:
+    def _record(self, job: int, state: JobState, preempted: bool = False) -> None:
         """Take a job out of the register, and add this attempt to its outcome."""
         training = self.running.pop(job)
         if self._by_node:
@@ -199,7 +266,8 @@ class JobRunner:
             training.progress.iterations,
             training.progress.iteration_ns,
             training.progress.collective_ns,
-            int(state in _FAILED_STATES),
+            int(state in _FAILED_STATES and training.stop_reason is StopReason.NODE_FAILURE),
+            preemptions=int(preempted),
         )
         layout = training.plan.layout
         if layout:

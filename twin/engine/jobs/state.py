@@ -10,7 +10,7 @@ from twin.scenario.site import Placement
 
 
 class Attempt(NamedTuple):
-    """One run of a job on some GPUs. After a failure, the job gets another attempt."""
+    """One run of a job on some GPUs. After a failure or a preemption, it gets another."""
 
     job: Job
     placement: Placement
@@ -26,12 +26,18 @@ class StopReason(Enum):
 
     NODE_FAILURE = auto()
     CUT_OFF = auto()  # a link that it needs is down, and no event will bring it back
+    PREEMPTION = auto()
+    TIME_LIMIT = auto()
     END_OF_RUN = auto()
 
-    @property
-    def loses_work(self) -> bool:
-        """Whether the work since the last checkpoint is lost."""
-        return self is StopReason.NODE_FAILURE
+    def loses_work(self, has_checkpoints: bool) -> bool:
+        """Whether the work since the last checkpoint is lost.
+
+        Of a job that is killed and has no checkpoints here, twin cannot know what it had saved.
+        """
+        if self is StopReason.TIME_LIMIT:
+            return has_checkpoints
+        return self in (StopReason.NODE_FAILURE, StopReason.PREEMPTION)
 
 
 @dataclass(slots=True)

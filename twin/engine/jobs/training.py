@@ -301,7 +301,7 @@ class Training:
             self._clock.cancel(self._task)
         self.stop_iterating()
         self.ledger.enter(RESTART)  # the class of all time in which a job holds GPUs and cannot run
-        if reason.loses_work:
+        if reason.loses_work(self.plan.checkpoints is not None):
             saved = Checkpoint(self.attempt.saved_iterations, 0)
             if self.checkpointer:
                 saved = self.checkpointer.last_saved

@@ -1,15 +1,19 @@
 """A finished simulation's figures of its batch jobs, and the table with a row for each."""
 
 from array import array
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twin.core.time import SECOND
+from twin.engine.cluster.wait_log import NOBODY, WaitLog
 from twin.models.jobs import Job
 from twin.models.ledger import JOB_CLASSES
+from twin.models.waits import CAUSES, WAIT_COLUMNS
 from twin.policies.scheduling.admission import PreparedRun
 from twin.results.job_columns import with_dates, with_totals
 from twin.results.outcomes import JobState, Outcome
@@ -34,7 +38,7 @@ _COLUMNS = (
 )
 
 
-def job_figures(prepared: PreparedRun, outcomes: Outcomes) -> JobFigures:
+def job_figures(prepared: PreparedRun, outcomes: Outcomes, waits: WaitLog) -> JobFigures:
     waits_ns = []
     completion_times_ns = []
     for job, outcome in outcomes.items():
@@ -44,17 +48,23 @@ def job_figures(prepared: PreparedRun, outcomes: Outcomes) -> JobFigures:
             completion_times_ns.append(outcome.end_ns - submit_ns)
     iterations = sum(outcome.usage.iterations for outcome in outcomes.values())
     iteration_ns = sum(outcome.usage.iteration_ns for outcome in outcomes.values())
-    aborted = (JobState.FAILED, JobState.CUT_OFF)
+    states = Counter(outcome.state for outcome in outcomes.values())
+    by_cause_s = (waits.by_cause_ns[list(outcomes)] / SECOND).sum(axis=0)
     return JobFigures(
-        submitted=len(prepared.jobs),
+        submitted=prepared.submitted,
         completed=len(completion_times_ns),
-        rejected=len(prepared.jobs) - len(prepared.requests),
-        unstarted=len(prepared.requests) - len(outcomes),
-        aborted=sum(outcome.state in aborted for outcome in outcomes.values()),
+        rejected=prepared.rejected,
+        unstarted=prepared.submitted - prepared.rejected - len(outcomes),
+        aborted=states[JobState.FAILED] + states[JobState.CUT_OFF],
+        timed_out=states[JobState.TIMED_OUT],
+        preempted=states[JobState.PREEMPTED],
+        withdrawn=len(prepared.jobs) - prepared.submitted,
+        preemptions=sum(outcome.usage.preemptions for outcome in outcomes.values()),
         interruptions=sum(outcome.usage.failures for outcome in outcomes.values()),
         waited=sum(wait_ns > 0 for wait_ns in waits_ns),
         mean_wait_s=_mean_s(sum(waits_ns), len(waits_ns)),
         p99_wait_s=_p99_s(waits_ns),
+        wait_s_by_cause=dict(zip(CAUSES, by_cause_s.tolist(), strict=True)),
         mean_jct_s=_mean_s(sum(completion_times_ns), len(completion_times_ns)),
         iterations=iterations,
         mean_step_s=_mean_s(iteration_ns, iterations),
@@ -107,8 +117,10 @@ def job_mfu(outcome: Outcome) -> float:
     return usage.iterations * outcome.layout.flops_per_step / usage.rated_flops
 
 
-def jobs_table(prepared: PreparedRun, outcomes: Outcomes, end_ns: int) -> pd.DataFrame:
-    """A row for every submitted job."""
+def jobs_table(
+    prepared: PreparedRun, outcomes: Outcomes, waits: WaitLog, end_ns: int
+) -> pd.DataFrame:
+    """A row for every submitted job, but for those that never ran in their trace."""
     accepted = {request.id for request in prepared.requests}
     never_ran = [0] * len(_TOTALS) + [nan] * len(_TIMES_AND_RATES)
     # Both hold row after row. An array keeps no object for each number, which a month needs.
@@ -136,8 +148,30 @@ def jobs_table(prepared: PreparedRun, outcomes: Outcomes, end_ns: int) -> pd.Dat
     table = with_totals(pd.DataFrame({name: columns[name] for name in _COLUMNS}), end_ns / SECOND)
     origin = next((job.clock_origin for job in prepared.jobs if job.clock_origin), None)
     if origin:
-        return with_dates(table, origin)
-    return table
+        table = with_dates(table, origin)
+    table = table.assign(**_wait_columns(prepared.jobs, waits), **_site_columns(prepared, outcomes))
+    if prepared.submitted == len(prepared.jobs):
+        return table
+    return table[[job.withdrawn_ns is None for job in prepared.jobs]].reset_index(drop=True)
+
+
+def _wait_columns(jobs: Sequence[Job], waits: WaitLog) -> dict[str, Any]:
+    behind = [None if job == NOBODY else jobs[job].name for job in waits.behind.tolist()]
+    by_cause_s = dict(zip(WAIT_COLUMNS, waits.by_cause_ns.T / SECOND, strict=True))
+    return {**by_cause_s, "behind": np.array(behind, dtype=object)}
+
+
+def _site_columns(prepared: PreparedRun, outcomes: Outcomes) -> dict[str, Any]:
+    """Each job's account, QOS and preemptions, if any job has one."""
+    jobs = prepared.jobs
+    columns: dict[str, list[Any]] = {
+        "account": [prepared.accounts.account_of(job) for job in jobs],
+        "qos": [job.qos for job in jobs],
+        "preemptions": [0] * len(jobs),
+    }
+    for job, outcome in outcomes.items():
+        columns["preemptions"][job] = outcome.usage.preemptions
+    return {name: values for name, values in columns.items() if any(values)}
 
 
 def _seconds(time_ns: int | None) -> float:

@@ -21,7 +21,9 @@ def make_record(
     return Record(
         _summary(run, stability, worst_case),
         resolved_yaml(run.prepared.scenario),
-        jobs=jobs.jobs_table(run.prepared, run.runner.outcomes, run.marks["end"].time_ns),
+        jobs=jobs.jobs_table(
+            run.prepared, run.runner.outcomes, run.scheduler.waits, run.marks["end"].time_ns
+        ),
         ledger=tables.ledger_table(run.timeline),
         services=tables.services_table(run.scheduler.services),
         links=tables.links_table(run),
@@ -39,7 +41,7 @@ def _summary(run: Simulation, stability: Stability | None, worst_case: WorstCase
     for name, time_ns in zip(CLASSES, end.gpu_ns, strict=True):
         gpu_seconds[name] = time_ns / SECOND
     unmet_ns = sum(service.ledger().unmet_ns for service in run.scheduler.services)
-    job_figures = jobs.job_figures(run.prepared, run.runner.outcomes)
+    job_figures = jobs.job_figures(run.prepared, run.runner.outcomes, run.scheduler.waits)
     power_figures = power.power_figures(run, stability, worst_case)
     facility_figures = power.facility_figures(run.datacenter)
     stated_error = accuracy(run)

@@ -11,7 +11,14 @@ from twin.engine.simulation import Simulation
 from twin.engine.summary.accuracy import accuracy_warnings
 from twin.engine.summary.jobs import job_mfu
 from twin.results.outcomes import JobState
-from twin.results.summary import Accuracy, FacilityFigures, JobFigures, PowerFigures, defined
+from twin.results.summary import (
+    Accuracy,
+    FacilityFigures,
+    JobFigures,
+    PowerFigures,
+    defined,
+    unfinished_jobs,
+)
 from twin.scenario.scenario import changes
 
 _MANY_FAILURES = 50  # in a row, without a checkpoint
@@ -35,7 +42,8 @@ def warnings(
         *_of_waiting_jobs(run),
         *_of_warmup(run),
         *_of_failed_jobs(run),
-        *_of_early_end(run, jobs["completed"]),
+        *_of_stopped_jobs(run),
+        *_of_early_end(run, jobs),
         *_of_impossible_speed(run),
         *_of_site_cap(run),
         *_of_grid_limits(run),
@@ -85,7 +93,11 @@ def _of_waiting_jobs(run: Simulation) -> Iterator[str]:
     yield from _about(run, sorted(out_of_nodes), f"never started: {why}. The waits leave them out")
     if not run.interrupted:
         accounted_for = crowded_out | out_of_nodes | run.runner.outcomes.keys()
-        queued = [each.id for each in run.prepared.requests if each.id not in accounted_for]
+        queued = [
+            each.id
+            for each in run.prepared.requests
+            if each.id not in accounted_for and run.prepared.jobs[each.id].withdrawn_ns is None
+        ]
         why = "still queued at the end"
         yield from _about(run, queued, f"never started: {why}. The waits leave them out")
 
@@ -107,13 +119,23 @@ def _of_failed_jobs(run: Simulation) -> Iterator[str]:
     if not run.prepared.scenario.duration_ns and not run.interrupted:
         outcomes = runner.outcomes.items()
         requeued = [job for job, outcome in outcomes if outcome.state is JobState.REQUEUED]
-        yield from _about(run, requeued, "did not finish: they found no GPUs after a node failure")
+        yield from _about(run, requeued, "did not finish: they found no GPUs once requeued")
     stuck = [job for job, each in runner.retries.items() if each.without_progress >= _MANY_FAILURES]
     how_often = f"over {_MANY_FAILURES} times without a checkpoint"
     yield from _about(run, stuck, f"failed too often to make progress: {how_often}")
 
 
-def _of_early_end(run: Simulation, completed: int) -> Iterator[str]:
+def _of_stopped_jobs(run: Simulation) -> Iterator[str]:
+    endings = {
+        JobState.TIMED_OUT: "reached their time limit, and ended as timed_out",
+        JobState.PREEMPTED: "were preempted and cancelled, and ended as preempted",
+    }
+    for state, what in endings.items():
+        stopped = [job for job, outcome in run.runner.outcomes.items() if outcome.state is state]
+        yield from _about(run, stopped, what)
+
+
+def _of_early_end(run: Simulation, jobs: JobFigures) -> Iterator[str]:
     if run.interrupted:
         return
     end_ns = run.marks["end"].time_ns
@@ -122,8 +144,8 @@ def _of_early_end(run: Simulation, completed: int) -> Iterator[str]:
         yield "The run ended early: nodes fail too often for any job to make progress."
     elif duration_ns and end_ns < duration_ns:
         yield "The run ended early, when its last job was given up."
-    elif not duration_ns and completed < len(run.prepared.requests):
-        undone = counted(len(run.prepared.requests) - completed, "job")
+    elif not duration_ns and unfinished_jobs(jobs):
+        undone = counted(unfinished_jobs(jobs), "job")
         yield (
             f"The run ended at {seconds(end_ns / SECOND)} with the work of {undone} undone, since"
             " none could run any more. Utilization, energy and cost cover only that time."

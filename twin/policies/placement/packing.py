@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from twin.core import masks
+from twin.policies.rules.quotas import Quota
 from twin.scenario.site import Placement, Site, nodes_of
 
 ALL_NODES = -1  # the mask with every bit set
@@ -29,6 +30,9 @@ class Request(NamedTuple):
     requeued: bool = False  # it has failed, and goes first
     # The shares of its time in compute, in communication and waiting for data.
     duty: tuple[float, float, float] = (1, 0, 0)
+    time_limit_ns: int | None = None
+    rank: int = 0  # in preemption; a job goes ahead of those that it may preempt
+    quota: Quota | None = None  # live: it shrinks as soon as a policy yields a job under it
 
     @property
     def run_ns(self) -> int:
@@ -39,6 +43,11 @@ class Request(NamedTuple):
     def min_gpus(self) -> int:
         """Its smallest size."""
         return self.estimates[-1][0]
+
+    @property
+    def longest_ns(self) -> int:
+        """Its time limit or, without one, its estimated run time at its smallest size."""
+        return self.time_limit_ns or self.estimates[-1][1]
 
     def kind_of(self, placement: Placement) -> tuple[int, int]:
         """The first entry of `kinds` that holds a placement of this job."""
@@ -93,6 +102,11 @@ def release(free: FreeGpus, placement: Placement) -> FreeGpus:
 def free_gpus(free: FreeGpus, within: int) -> int:
     """Count the free GPUs on the nodes in `within`."""
     return sum(count * (nodes & within).bit_count() for count, nodes in enumerate(free))
+
+
+def has_room(free: FreeGpus, placement: Placement, within: int) -> bool:
+    """Whether a placement's GPUs are all free, and on the nodes in `within`."""
+    return all(sum(free[gpus:]) & within & nodes == nodes for gpus, nodes in placement)
 
 
 def packed(

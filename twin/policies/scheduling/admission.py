@@ -17,18 +17,23 @@ from twin.policies.placement.locality import Locality
 from twin.policies.placement.packing import Request, all_free
 from twin.policies.placement.spares import Spares, choose_spares
 from twin.policies.plugins import Plugins
-from twin.policies.scheduling.estimates import pool_limit_ns, requested_ns
+from twin.policies.rules.accounts import Accounts
+from twin.policies.rules.limits import JobLimits, SiteLimits, most_gpus_of_one_job
+from twin.policies.rules.preemption import PreemptionRules
+from twin.policies.scheduling.estimates import requested_ns
 from twin.scenario.scenario import Scenario, changes, located
 from twin.scenario.site import Placement, Site
 
 _ALWAYS_COMPUTING = (1.0, 0.0, 0.0)
+_NO_LIMITS = JobLimits((), None, None)
 
 
 class PreparedRun:
     """A scenario that is ready to simulate: its site, its jobs, and their requests.
 
     `jobs` has those that are submitted within the run. Each that can ever fit has a request, whose
-    id is its index in `jobs`.
+    id is its index in `jobs`. `submitted` and `rejected` count them, without the traced jobs that
+    never ran: those only hold a place in the queue.
     """
 
     def __init__(
@@ -49,10 +54,22 @@ class PreparedRun:
         self._kinds = fastest_first(self.site)
         self._on_empty_cluster = cache(self._place_on_each_kind)
         self.jobs = self._within_duration(jobs)
+        self.accounts = Accounts(scenario)
+        # A replay of recorded starts has none of the site's rules, since the record shows them.
+        self.has_rules = scenario.scheduler.policy != "recorded"
+        self.kills_at_time_limit = self.has_rules and scenario.scheduler.kill_at_time_limit
+        self._limits = SiteLimits(self.accounts)
+        self._has_limits = bool(scenario.accounts or scenario.qos)
+        self.preemption: PreemptionRules | None = None
+        if self.has_rules and scenario.scheduler.preemption:
+            spec = scenario.scheduler.preemption
+            self.preemption = PreemptionRules(spec, self.accounts, self.jobs)
         self._check_scheduler(jobs)
         self.spares = self._choose_spares()
 
         self.requests: list[Request] = []
+        self.submitted = sum(job.withdrawn_ns is None for job in self.jobs)
+        self.rejected = 0
         self.expected_iterations = 0
         self.expected_checkpoints = 0
         self._last_end_ns = 0  # if no job waited
@@ -70,6 +87,22 @@ class PreparedRun:
             return JobPlan(0, work_ns, work_ns)  # no iterations, and all tail
         _, ideal = self._ideal(job, gpus)
         return (planner or self.planner).of(job, placement, ideal or placement, gpus)
+
+    def limits_of(self, job: Job) -> JobLimits:
+        if self.has_rules and (self._has_limits or job.throttle):
+            return self._limits.of(job)
+        return _NO_LIMITS
+
+    def _longest_allowed_ns(self, job: Job) -> int | None:
+        """The longest time limit that the job's pool, QOS and account allow."""
+        of_pool_ns = self.accounts.pool_named(job.pool).time_limit_ns
+        limit = self.limits_of(job).time
+        if limit:
+            return min(limit.most, of_pool_ns or NEVER)
+        return of_pool_ns
+
+    def time_limit_ns(self, job: Job) -> int | None:
+        return requested_ns(job) or self._longest_allowed_ns(job)
 
     def _within_duration(self, jobs: Sequence[Job]) -> list[Job]:
         end_ns = self.scenario.duration_ns
@@ -95,10 +128,14 @@ class PreparedRun:
             self._check_time_limits(jobs)
 
     def _check_time_limits(self, jobs: Sequence[Job]) -> None:
-        without = [
-            job.name for job in jobs if not (requested_ns(job) or pool_limit_ns(job, self.scenario))
-        ]
+        without = [job.name for job in jobs if not self.time_limit_ns(job)]
         if not without:
+            return
+        if self.scenario.scheduler.policy == "slurm":
+            self.warnings.append(
+                f"Backfill knows the true run time of {counted(len(without), 'job')} with no time"
+                f" limit ({first_few(without)}). Real Slurm does not."
+            )
             return
         if len(without) == len(jobs):
             error = InputError(
@@ -161,7 +198,8 @@ class PreparedRun:
             request = self._request(index, job)
             if request:
                 self.requests.append(request)
-            else:
+            elif job.withdrawn_ns is None:
+                self.rejected += 1
                 rejected[self._why_rejected(job)].append(job.name)
         for reason, names in rejected.items():
             jobs = counted(len(names), "job")
@@ -170,12 +208,14 @@ class PreparedRun:
     def _request(self, index: int, job: Job) -> Request | None:
         """The job's request, with each of its sizes that can run; None if none can."""
         end_ns = self.scenario.duration_ns
-        limit_ns = pool_limit_ns(job, self.scenario) if job.pool else None
+        allowed_ns = self._longest_allowed_ns(job)
+        limit_ns = requested_ns(job) or allowed_ns
+        size_limit = self.limits_of(job).gpus
         estimates: list[tuple[int, int]] = []
         duty = _ALWAYS_COMPUTING
         for gpus in job.sizes:
             at_this_size, ideal = self._ideal(job, gpus)
-            if not ideal:
+            if not ideal or (size_limit and gpus > most_gpus_of_one_job(size_limit)):
                 continue
             plan = None
             if job.profile.iterates:
@@ -183,17 +223,21 @@ class PreparedRun:
                 run_ns = plan.alone_ns
             else:
                 run_ns = min(job.work_ns(gpus), NEVER)
+            if limit_ns and self.kills_at_time_limit:
+                run_ns = min(run_ns, limit_ns + self.scenario.scheduler.over_time_limit_ns)
             simulated_ns = min(run_ns, end_ns - job.submit_ns) if end_ns else run_ns
-            if limit_ns and (requested_ns(job) or simulated_ns) > limit_ns:
+            asked_ns = limit_ns if self.kills_at_time_limit else requested_ns(job)
+            if allowed_ns and (asked_ns or simulated_ns) > allowed_ns:
                 continue
             if end_ns is None and run_ns > LONGEST:
                 raise self._too_long(job)
             if not estimates:  # this is the largest size, at which the job is expected to run
                 constraints = at_this_size
-                self._last_end_ns = max(self._last_end_ns, job.submit_ns + run_ns)
-                self._gpu_ns += gpus * run_ns
-                if plan:
-                    self._expect_iterations(plan, simulated_ns)
+                if job.withdrawn_ns is None:
+                    self._last_end_ns = max(self._last_end_ns, job.submit_ns + run_ns)
+                    self._gpu_ns += gpus * run_ns
+                    if plan:
+                        self._expect_iterations(plan, simulated_ns)
                 if plan and self.scenario.scheduler.power_aware:
                     duty = _duty(plan)
             estimates.append((gpus, run_ns))
@@ -208,7 +252,14 @@ class PreparedRun:
             constraints.kinds,
             constraints.pinned,
             duty=duty,
+            time_limit_ns=limit_ns,
+            rank=self._rank(index, job),
         )
+
+    def _rank(self, index: int, job: Job) -> int:
+        if self.preemption and job.withdrawn_ns is None:  # a job that never ran preempts nobody
+            return self.preemption.of(index).rank
+        return 0
 
     def _expect_iterations(self, plan: JobPlan, simulated_ns: int) -> None:
         iterations = min(plan.iterations, simulated_ns // plan.period_ns)
@@ -224,10 +275,9 @@ class PreparedRun:
     def _why_rejected(self, job: Job) -> str:
         gpu = job.profile.gpu
         site = self.site
-        limit_ns = pool_limit_ns(job, self.scenario)
         _, smallest_placement = self._ideal(job, job.sizes[-1])
-        if limit_ns and smallest_placement:
-            return f'pool "{job.pool}" has a time limit of {seconds(limit_ns / SECOND)}'
+        if smallest_placement:
+            return self._broken_limit(job)
         if job.nodes:
             return "the pinned nodes are too small, of mixed kinds, or not in the pool"
         if job.pool is not None and job.pool not in site.pools:
@@ -241,6 +291,16 @@ class PreparedRun:
         if allowed & self.spares.home:
             reason += " besides the spares"
         return reason
+
+    def _broken_limit(self, job: Job) -> str:
+        _, size_limit, time_limit = self.limits_of(job)
+        if size_limit and job.sizes[-1] > most_gpus_of_one_job(size_limit):
+            return f"{size_limit.key} is {size_limit.most:,}"
+        allowed_ns = self._longest_allowed_ns(job)
+        assert allowed_ns
+        if time_limit and time_limit.most == allowed_ns:
+            return f"{time_limit.key} is {seconds(allowed_ns / SECOND)}"
+        return f'pool "{job.pool}" has a time limit of {seconds(allowed_ns / SECOND)}'
 
 
 def _duty(plan: JobPlan) -> tuple[float, float, float]:

@@ -14,14 +14,12 @@ jobs wait. Reservations are made again in each pass.
 
 from collections.abc import Iterable, Iterator
 
-from twin.core.time import NEVER
 from twin.policies.placement.headroom import Headroom
 from twin.policies.placement.packing import Request, Size, fits, packed, take
+from twin.policies.scheduling.queue import ANY_LENGTH
 from twin.policies.scheduling.reservation import Reservation, earliest_reservation
 from twin.policies.scheduling.snapshot import Snapshot, Start
 from twin.scenario.site import Placement, nodes_of
-
-ANY_LENGTH = NEVER + 1  # every job is shorter, so with this bound `Queue.scan` skips none
 
 
 class Backfill:

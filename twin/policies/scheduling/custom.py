@@ -6,7 +6,8 @@
     twin.run(twin.load("replay", {"scheduler.policy": smallest_first}))
 
 The first job that does not fit gets a reservation, and later ones start if they don't delay it.
-A job that is left out waits. twin chooses the nodes, and enforces services, spares and power caps.
+A job that is left out waits. twin chooses the nodes, and enforces services, spares, power caps and
+the site's rules. A job that those rules hold back is not among the waiting ones.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -95,7 +96,8 @@ class CustomBackfill(Backfill):
     def candidates(self) -> Iterator[Request]:
         requeued = []
         waiting = {}
-        for request in self.snapshot.queue.requests:
+        queue = self.snapshot.queue
+        for request in queue.admitted(queue.requests):
             if request.requeued:
                 requeued.append(request)
             else:
@@ -108,9 +110,7 @@ class CustomBackfill(Backfill):
         for job in chosen:
             if not isinstance(job, JobView) or job not in waiting:
                 raise self._bad_answer(job)
-        yield from requeued
-        for job in dict.fromkeys(chosen):
-            yield waiting[job]
+        yield from queue.admitted([*requeued, *(waiting[job] for job in dict.fromkeys(chosen))])
 
     def _bad_answer(self, answer: object) -> InputError:
         cause = f"it gave {shown(answer)} where a list of waiting jobs belongs."

@@ -21,14 +21,6 @@ def requested_ns(job: Job) -> int | None:
     return job.profile.time_limit_ns
 
 
-def pool_limit_ns(job: Job, scenario: Scenario) -> int | None:
-    """The time limit of the job's pool, if it has one."""
-    pools = scenario.cluster.pools
-    if not pools or job.pool not in pools:
-        return None
-    return pools[job.pool].time_limit_ns
-
-
 def scaled(run_ns: int, factor: float) -> int:
     """Multiply a run time by a factor. The result is at least 1 ns, and `NEVER` stays `NEVER`."""
     if run_ns >= NEVER:
@@ -55,6 +47,8 @@ class Estimates:
         self._source = scenario.scheduler.estimates
         self._error = scenario.scheduler.estimate_error
         self.exact = self._source == "exact" and not self._error
+        # Slurm gives every job a time limit, so a missing one says nothing about its guesses.
+        self._knows_unlimited = scenario.scheduler.policy == "slurm" and self._source == "requested"
         self._history: dict[Hashable, _History] = {}
 
     def apply(self, request: Request) -> Request:
@@ -63,8 +57,8 @@ class Estimates:
             return request
         job = self._jobs[request.id]
         sizes = request.estimates
-        if self._source != "exact":
-            full_size_ns = self._guess_ns(job)
+        if self._source != "exact" and (request.time_limit_ns or not self._knows_unlimited):
+            full_size_ns = self._guess_ns(job, request.time_limit_ns)
             sizes = tuple((gpus, full_size_ns * job.full_size // gpus) for gpus, _ in sizes)
         factor = self._error_factor(job)
         return request._replace(
@@ -81,11 +75,8 @@ class Estimates:
             jobs, total_ns = self._history.get(group, _NO_HISTORY)
             self._history[group] = _History(jobs + 1, total_ns + full_size_ns)
 
-    def _guess_ns(self, job: Job) -> int:
+    def _guess_ns(self, job: Job, limit_ns: int | None) -> int:
         """The job's requested or learned run time at its full size."""
-        limit_ns = requested_ns(job)
-        if not limit_ns:
-            limit_ns = pool_limit_ns(job, self._scenario)
         if limit_ns and self._source == "requested":
             return limit_ns
         learned_ns = self._learned_ns(job)

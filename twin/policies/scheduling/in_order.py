@@ -1,13 +1,13 @@
 """Rules that start jobs in the queue's order, without looking at run times.
 
-`fifo` and `sjf` use `in_order`, and `recorded` uses `as_recorded`.
+`fifo`, `sjf` and the main pass of `slurm` use `in_order`, and `recorded` uses `as_recorded`.
 """
 
 from collections.abc import Iterator
 
 from twin.core import masks
 from twin.policies.placement.packing import FreeGpus, Request, free_gpus, take
-from twin.policies.scheduling.backfill import ANY_LENGTH
+from twin.policies.scheduling.queue import ANY_LENGTH
 from twin.policies.scheduling.snapshot import Snapshot, Start
 from twin.scenario.site import Placement
 
@@ -23,7 +23,7 @@ def in_order(snapshot: Snapshot) -> Iterator[Start]:
         return ANY_LENGTH if placement else 0
 
     for request in snapshot.queue.scan(longest_worth_trying):
-        placement, claimed = _largest_that_fits(snapshot, free, request, unclaimed)
+        placement, claimed = largest_that_fits(snapshot, free, request, unclaimed)
         if placement:
             free = take(free, placement)
             yield request, placement
@@ -33,7 +33,7 @@ def in_order(snapshot: Snapshot) -> Iterator[Start]:
                 return
 
 
-def _largest_that_fits(
+def largest_that_fits(
     snapshot: Snapshot, free: FreeGpus, request: Request, nodes: int
 ) -> tuple[Placement | None, int]:
     """Place a job at its largest size that fits. Also give the nodes that it waits for, if none."""

@@ -1,17 +1,17 @@
 """The scheduling policies by name: each is an order for the queue, and a rule that starts jobs."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from twin.models.jobs import Job
 from twin.policies.placement.packing import Request
-from twin.policies.plugins import Plugins
+from twin.policies.rules.maintenance import Calendar
+from twin.policies.scheduling.admission import PreparedRun
 from twin.policies.scheduling.backfill import Backfill
 from twin.policies.scheduling.constraint_aware import priority_then_shortest
 from twin.policies.scheduling.custom import CustomBackfill
 from twin.policies.scheduling.in_order import as_recorded, in_order
 from twin.policies.scheduling.queue import Key
 from twin.policies.scheduling.rolling_horizon import RollingHorizon
+from twin.policies.scheduling.slurm.policy import Slurm
 from twin.policies.scheduling.snapshot import Policy
 
 
@@ -39,10 +39,13 @@ BUILT_IN_POLICIES = {
 }
 
 
-def policy_named(name: str, jobs: Sequence[Job], plugins: Plugins) -> Policy:
-    """A built-in policy, or a user's allocator."""
+def policy_of(prepared: PreparedRun, calendar: Calendar) -> Policy:
+    """The policy for one run: a built-in one, or a user's allocator."""
+    name = prepared.scenario.scheduler.policy
     if name in BUILT_IN_POLICIES:
         return BUILT_IN_POLICIES[name]
-    return Policy(
-        _by_arrival, partial(CustomBackfill, name, plugins[name], jobs), decides_each_step=True
-    )
+    if name == "slurm":  # unlike the others, it remembers the run so far
+        slurm = Slurm(prepared, calendar)
+        return Policy(slurm.order, in_order, reserves_peak=True, timetable=slurm)
+    decide = partial(CustomBackfill, name, prepared.plugins[name], prepared.jobs)
+    return Policy(_by_arrival, decide, decides_each_step=True)

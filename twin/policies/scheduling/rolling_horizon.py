@@ -23,8 +23,9 @@ class RollingHorizon(ConstraintAware):
 
     def candidates(self) -> Iterable[Request]:
         """Make the plan, and return the queue with the planned jobs in the plan's order."""
-        front = self.snapshot.queue.requests[:_MOST_PLANNED_JOBS]
-        self._plan = plan_starts(self.snapshot, front)
+        queue = self.snapshot.queue
+        front = queue.requests[:_MOST_PLANNED_JOBS]
+        self._plan = plan_starts(self.snapshot, list(queue.admitted(front)))
         if not self._plan:
             return super().candidates()
         return self._in_planned_order(front)
@@ -32,11 +33,8 @@ class RollingHorizon(ConstraintAware):
     def _in_planned_order(self, front: list[Request]) -> Iterator[Request]:
         planned = [request for request in front if request.id in self._plan]
         by_start = iter(sorted(planned, key=lambda request: self._plan[request.id].step))
-        for request in front:
-            if request.id in self._plan:
-                yield next(by_start)
-            else:
-                yield request
+        reordered = [next(by_start) if each.id in self._plan else each for each in front]
+        yield from self.snapshot.queue.admitted(reordered)
         yield from self.scan_queue(after=len(front))
 
     def sizes_to_try(self, request: Request) -> tuple[Size, ...]:

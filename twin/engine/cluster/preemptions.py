@@ -1,0 +1,101 @@
+"""Preemptions in progress: victims in their grace time, and the jobs that wait for their GPUs.
+
+`policies/scheduling/preempting.py` chooses them.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from twin.engine.cluster.node_pool import NodePool
+from twin.engine.cluster.partition import Partition
+from twin.engine.cluster.site_rules import SiteRules
+from twin.engine.cluster.wait_log import WaitLog
+from twin.engine.jobs.runner import JobRunner
+from twin.engine.kernel.events import MARK, Environment
+from twin.models.waits import NO_FREE_GPUS
+from twin.policies.placement.packing import has_room
+from twin.policies.placement.power_budget import PowerBudget
+from twin.policies.rules.preemption import PreemptionRules
+from twin.policies.scheduling.expected_ends import RunningJob
+from twin.policies.scheduling.preempting import Claim, claims
+from twin.policies.scheduling.snapshot import Snapshot, Start
+from twin.scenario.site import nodes_of
+
+
+class Preemptions:
+    """A run's preemptions.
+
+    A job that has claimed GPUs leaves the queue. Its nodes are closed to others until its victims
+    have gone, and it counts against its limits meanwhile.
+    """
+
+    def __init__(
+        self,
+        env: Environment,
+        classes: PreemptionRules,
+        rules: SiteRules,
+        pool: NodePool,
+        runner: JobRunner,
+        waits: WaitLog,
+    ) -> None:
+        self._env = env
+        self._classes = classes
+        self._rules = rules
+        self._pool = pool
+        self._runner = runner
+        self._waits = waits
+        self._preemptible: dict[int, RunningJob] = {}  # running, and not yet chosen
+        self._leaving: set[int] = set()  # chosen, and still running
+        self._claims: list[Claim] = []
+
+    def job_started(self, job: RunningJob) -> None:
+        if self._classes.is_preemptible(job.job):
+            self._preemptible[job.job] = job
+
+    def job_ended(self, job: int) -> None:
+        self._preemptible.pop(job, None)
+        self._leaving.discard(job)
+
+    def begin(self, partition: Partition, snapshot: Snapshot) -> bool:
+        """Begin the preemptions that are due. Return whether some end within this instant."""
+        if not self._preemptible:
+            return False
+        begun = []
+        at_once = False
+        for claim in claims(snapshot, self._classes, self._preemptible.values()):
+            begun.append(claim._replace(request=partition.queue.by_id[claim.request.id]))
+            self._pool.claimed |= nodes_of(claim.placement)
+            self._rules.count(claim.request, +1, claim.placement)
+            graces_ns = [self._give_notice(victim) for victim in claim.victims]
+            at_once |= not any(graces_ns)
+        for request, _, _ in begun:
+            partition.remove(request.id)
+            self._waits.waits_for(request.id, NO_FREE_GPUS)
+        self._claims += begun
+        return at_once
+
+    def _give_notice(self, victim: int) -> int:
+        start_ns = self._preemptible.pop(victim).start_ns
+        self._leaving.add(victim)
+        fate = self._classes.of(victim)
+        evict = partial(self._runner.preempt, victim, start_ns, fate.requeues)
+        self._env.call_at(self._env.now_ns + fate.grace_ns, MARK, evict)
+        return fate.grace_ns
+
+    def starts(self, partition: Partition, budget: PowerBudget | None) -> Iterator[Start]:
+        """Yield the jobs whose victims have gone. One that no longer may start goes on waiting."""
+        for claim in list(self._claims):
+            request, placement, victims = claim
+            if not request.nodes & partition.nodes or not self._leaving.isdisjoint(victims):
+                continue
+            self._claims.remove(claim)
+            self._pool.claimed &= ~nodes_of(placement)
+            self._rules.count(request, -1, placement)
+            self._waits.pause(request.id, behind=victims[0])
+            partition.queue.add(request)
+            partition.causes.join(request)
+            allowed = partition.queue.admit(request)
+            nodes = allowed.nodes & ~self._pool.out_of_use if allowed else 0
+            is_over_cap = budget and budget.overfull(request, placement)
+            if has_room(self._pool.free, placement, nodes) and not is_over_cap:
+                yield request, placement

@@ -1,0 +1,1 @@
+"""A site's rules, which bind every scheduling policy but `recorded`."""
