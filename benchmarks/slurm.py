@@ -14,11 +14,11 @@ from scale import run_command
 from yardstick import show
 
 JOBS = 100_000
-BACKLOG = 2_000  # submitted at the start
+BACKLOG = 5_000  # submitted at the start; most of them fill the empty cluster
 USERS = 500
 ACCOUNTS = 25
 NODES = 512
-LOAD = 0.96  # about what the scheduler achieves, so that the backlog stays
+LOAD = 0.99  # about what the scheduler achieves, so that the backlog stays
 SIZES = {1: 45, 2: 10, 4: 12, 8: 20, 16: 6, 32: 4, 64: 2, 128: 1}
 TIME_LIMITS_S = 3600 * np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24, 48])
 

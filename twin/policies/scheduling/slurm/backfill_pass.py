@@ -8,7 +8,6 @@ Reservations matter only to later jobs that could start now. So they are made on
 turns up, which gives the same starts for much less work.
 """
 
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 
@@ -46,32 +45,36 @@ class BackfillPass:
         self._free = snapshot.free
         self._with_room = snapshot.nodes & ~snapshot.free[0]  # the nodes that have a free GPU
         self._plan: NodePlan | None = None
-        self._unplanned: deque[Request] = deque()  # jobs that must wait, in order
+        self._had_room: set[int] = set()  # the same nodes, when the plan was begun
+        self._jobs: list[Request] = []  # to the pass's depth, in order
+        self._tried = 0  # of them, for a reservation
         self._reserved: list[tuple[int, int]] = []  # start times, with their nodes that have room
         # By kind of need, the shortest run time with which a job could not start.
         self._refused_ns: dict[Hashable, int] = {}
 
     def __iter__(self) -> Iterator[Start]:
         free_count = free_gpus(self._free, self._with_room)
-        for request in islice(self._snapshot.queue.within_limits(), self._spec.depth):
-            if not free_count:
-                return
-            gpus, run_ns = request.estimates[-1]
-            placement = None
-            if gpus <= free_count and self._has_room(request, gpus, run_ns):
-                placement = self._place_behind_reservations(request)
-            if placement is None:
-                self._unplanned.append(request)
+        if not free_count:
+            return
+        queue = self._snapshot.queue
+        self._jobs = list(islice(queue.within_limits(), self._spec.depth))
+        for place, request in enumerate(self._jobs):
+            if request.estimates[-1][0] > free_count or not self._has_room(request):
                 continue
-            self._free = take(self._free, placement)
-            self._with_room &= ~self._free[0]
-            free_count = free_gpus(self._free, self._with_room)
-            yield request, placement
+            placement = self._place_behind_reservations(place)
+            if placement:
+                self._tried = place + 1
+                self._free = take(self._free, placement)
+                self._with_room &= ~self._free[0]
+                yield request, placement
+                if not self._with_room:
+                    return
 
-    def _has_room(self, request: Request, gpus: int, run_ns: int) -> bool:
+    def _has_room(self, request: Request) -> bool:
         """Whether the job can start now, given the reservations that have been made so far."""
         if len(request.estimates) > 1:  # a larger size may be short enough
             return any(fits(self._free, request, n, self._open(ns)) for n, ns in request.estimates)
+        gpus, run_ns = request.estimates[0]
         needs = (gpus, request.kinds, request.pinned)
         if run_ns >= self._refused_ns.get(needs, NEVER + 1):
             return False
@@ -90,13 +93,13 @@ class BackfillPass:
                 nodes &= ~reserved
         return nodes
 
-    def _place_behind_reservations(self, request: Request) -> Placement | None:
+    def _place_behind_reservations(self, place: int) -> Placement | None:
+        request = self._jobs[place]
         admitted = self._snapshot.queue.admit(request)
         if admitted is None:
             return None
-        while self._unplanned:
-            took_room = self._reserve(self._unplanned.popleft())
-            if took_room and not self._has_room(request, *request.estimates[-1]):
+        while self._tried < place:
+            if self._reserve_next() and not self._has_room(request):
                 return None
         for size in admitted.estimates:
             at_size = admitted._replace(estimates=(size,))
@@ -108,18 +111,20 @@ class BackfillPass:
                 return placement
         return None
 
-    def _reserve(self, request: Request) -> bool:
-        """Give a job its reservation. Return whether that holds a node which has room now."""
+    def _reserve_next(self) -> bool:
+        """Give the next job its reservation. Return whether that holds a node which has room."""
+        request = self._jobs[self._tried]
+        self._tried += 1
+        if request.quota and request.quota.room < request.min_gpus:  # since the pass began
+            return False
         plan = self._plan or self._begin_plan()
         slot = plan.earliest(request, self._ready_for(request))
         if slot is None:
             return False
-        nodes = plan.reserve(slot)
-        reserved = 1 << int(nodes[0]) if len(nodes) == 1 else masks.of(nodes)
-        reserved &= self._with_room
-        if reserved:
-            self._reserved.append((slot.start_ns, reserved))
-        return bool(reserved)
+        with_room = self._had_room.intersection(plan.reserve(slot))
+        if with_room:
+            self._reserved.append((slot.start_ns, sum(1 << node for node in with_room)))
+        return bool(with_room)
 
     def _begin_plan(self) -> NodePlan:
         snapshot = self._snapshot
@@ -127,9 +132,9 @@ class BackfillPass:
         for window in self._calendar.planned_before(snapshot.now_ns + 1):
             nodes |= window.nodes  # it is known when they come back
         self._plan = NodePlan(nodes, self._node_count, snapshot.now_ns, self._spec.window_ns)
+        self._had_room = set(masks.indices(self._with_room).tolist())
         if self._calendar.planned:
-            front = islice(snapshot.queue.within_limits(), self._spec.depth)
-            longest_ns = max((request.estimates[-1][1] for request in front), default=0)
+            longest_ns = max(request.estimates[-1][1] for request in self._jobs)
             horizon_ns = snapshot.now_ns + self._spec.window_ns + longest_ns
             for window in self._calendar.planned_before(horizon_ns):
                 self._plan.close(window)

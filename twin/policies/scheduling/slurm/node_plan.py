@@ -29,31 +29,37 @@ class NodePlan:
     """The gaps between reservations: for each, its node, its start and its end."""
 
     def __init__(self, nodes: int, node_count: int, now_ns: int, window_ns: int) -> None:
-        self._node_count = node_count
         self._latest_ns = now_ns + window_ns
-        self._node = masks.indices(nodes)
-        self._start_ns = np.full(len(self._node), now_ns)
-        self._end_ns = np.full(len(self._node), NEVER)
+        self._node_count = node_count
+        self._count = nodes.bit_count()
+        self._gaps = np.empty((3, 4 * self._count), dtype=np.int64)  # with room for more
+        self._gaps[:, : self._count] = [[0], [now_ns], [NEVER]]
+        self._gaps[0, : self._count] = masks.indices(nodes)
         # By kind of need, the shortest run time for which there was no slot.
         self._too_long_ns: dict[Hashable, int] = {}
 
     def close(self, window: Window) -> None:
         """Keep every reservation out of a time of maintenance."""
-        overlaps = (self._start_ns < window.end_ns) & (self._end_ns > window.start_ns)
-        [gaps] = (overlaps & _flags(window.nodes, self._node_count)[self._node]).nonzero()
+        node, start_ns, end_ns = self._gaps[:, : self._count]
+        overlaps = (start_ns < window.end_ns) & (end_ns > window.start_ns)
+        [gaps] = (overlaps & _flags(window.nodes, self._node_count)[node]).nonzero()
         self.reserve(Slot(window.start_ns, window.end_ns, gaps))
 
-    def reserve(self, slot: Slot) -> Indices:
+    def reserve(self, slot: Slot) -> list[int]:
         """Cut a slot out of its gaps, and return its nodes."""
-        nodes = self._node[slot.gaps]
-        self._node = np.concatenate([self._node, nodes])
-        self._start_ns = np.concatenate([self._start_ns, np.full(len(nodes), slot.end_ns)])
-        self._end_ns = np.concatenate([self._end_ns, self._end_ns[slot.gaps]])
-        self._end_ns[slot.gaps] = slot.start_ns
+        old_count = self._count
+        self._count += len(slot.gaps)
+        if self._count > self._gaps.shape[1]:
+            self._gaps = np.hstack([self._gaps, self._gaps])
+        later = self._gaps.take(slot.gaps, axis=1)
+        later[1] = slot.end_ns
+        self._gaps[:, old_count : self._count] = later
+        self._gaps[2][slot.gaps] = slot.start_ns
+        nodes: list[int] = later[0].tolist()
         return nodes
 
     def earliest(self, request: Request, ready_ns: Times) -> Slot | None:
-        """Find the job's first slot within the window, at its smallest size.
+        """Find the job's first slot at its smallest size, if that is within the window.
 
         `ready_ns` says when running jobs leave each node so many GPUs: see `GpuEnds.by_node`.
         """
@@ -62,43 +68,49 @@ class NodePlan:
         if run_ns >= self._too_long_ns.get(needs, NEVER + 1):
             return None
         best = None
+        latest_ns = self._latest_ns
         for per_node, nodes in request.kinds:
             count = nodes.bit_count() if request.pinned else -(-gpus // per_node)
             on_each = -(-gpus // count) if request.pinned else min(gpus, per_node)
             slot = self._earliest_on(nodes, count, ready_ns[on_each - 1], min(run_ns, _ENDLESS_NS))
-            if slot and (not best or slot.start_ns < best.start_ns):
+            if slot and slot.start_ns <= latest_ns:
                 best = slot
+                latest_ns = slot.start_ns - 1
         if not best:
             self._too_long_ns[needs] = run_ns
         return best
 
     def _earliest_on(self, nodes: int, count: int, ready_ns: Times, run_ns: int) -> Slot | None:
+        node = self._gaps[0, : self._count]
         # In each gap, the job can start at any time from `first_ns` to `last_ns`.
-        first_ns = np.maximum(self._start_ns, ready_ns[self._node])
-        last_ns = np.minimum(self._end_ns - run_ns, self._latest_ns)
+        first_ns = np.maximum(self._gaps[1, : self._count], ready_ns.take(node))
+        last_ns = self._gaps[2, : self._count] - run_ns
         usable = first_ns <= last_ns
         if nodes.bit_count() < self._node_count:
-            usable &= _flags(nodes, self._node_count)[self._node]
+            usable &= _flags(nodes, self._node_count).take(node)
         [gaps] = usable.nonzero()
         if len(gaps) < count:
             return None
-        first_ns = first_ns[gaps]
+        first_ns = first_ns.take(gaps)
         if count == 1:
             best = first_ns.argmin()
-            start_ns = int(first_ns[best])
+            start_ns = first_ns.item(best)
             return Slot(start_ns, start_ns + run_ns, gaps[best : best + 1])
 
-        last_ns = last_ns[gaps]
-        opening_ns = np.sort(first_ns)
-        closed_before = np.sort(last_ns).searchsorted(opening_ns)
-        is_enough = np.arange(1, len(gaps) + 1) - closed_before >= count
-        first_enough = is_enough.argmax()
-        if not is_enough[first_enough]:
-            return None
-        start_ns = int(opening_ns[first_enough])
-        gaps = gaps[(first_ns <= start_ns) & (last_ns >= start_ns)]
-        lowest = self._node[gaps].argsort()[:count]
-        return Slot(start_ns, start_ns + run_ns, gaps[lowest])
+        # No start is earlier than the count-th first one. Gaps that end before it are of no use,
+        # and without them the same holds again, until enough gaps share that time.
+        last_ns = last_ns.take(gaps)
+        while True:
+            start_ns = np.partition(first_ns, count - 1).item(count - 1)
+            goes_on = last_ns >= start_ns
+            shared = gaps[goes_on & (first_ns <= start_ns)]
+            if len(shared) > count:
+                shared = shared[node.take(shared).argsort()[:count]]  # the lowest nodes
+            if len(shared) == count:
+                return Slot(start_ns, start_ns + run_ns, shared)
+            gaps, first_ns, last_ns = gaps[goes_on], first_ns[goes_on], last_ns[goes_on]
+            if len(gaps) < count:
+                return None
 
 
 @lru_cache(maxsize=256)
