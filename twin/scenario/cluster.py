@@ -155,7 +155,8 @@ class Pool(Section):
     nodes: NodeCount | None = None
     """The number of nodes in the pool. They follow the nodes of the pools before it."""
     groups: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
-    """Instead of `nodes`: the groups whose nodes it uses. Such pools may overlap."""
+    """Instead of `nodes`: the groups whose nodes it uses. Such pools may overlap.
+    A pool with neither has every node."""
     time_limit_ns: Span | None = None
     """A job is rejected if its time limit or, without one, its run time is longer than this."""
     tier: Annotated[Whole, Field(le=10**9)] | None = None
@@ -177,9 +178,9 @@ class Pool(Section):
         return {"nodes": data}
 
     @model_validator(mode="after")
-    def _has_nodes_or_groups(self) -> Self:
-        if (self.nodes is None) == (self.groups is None):
-            raise InputError("needs either a number of nodes or groups.", "Give one of the two.")
+    def _has_not_both_nodes_and_groups(self) -> Self:
+        if self.nodes is not None and self.groups is not None:
+            raise InputError("has both a number of nodes and groups.", "Give one of the two.")
         return self
 
 

@@ -138,13 +138,12 @@ def _pool_masks(pools: Mapping[str, Pool], groups: Sequence[_NumberedGroup]) -> 
     nodes_by_pool = {}
     first_node = 0
     for name, pool in pools.items():
-        if pool.groups:
-            members = [group for group in groups if group.spec.name in pool.groups]
+        if pool.nodes is None:
+            members = [each for each in groups if not pool.groups or each.spec.name in pool.groups]
             nodes_by_pool[name] = sum(group.nodes for group in members)
         else:
-            node_count = pool.nodes or 0
-            nodes_by_pool[name] = masks.span(first_node, node_count)
-            first_node += node_count
+            nodes_by_pool[name] = masks.span(first_node, pool.nodes)
+            first_node += pool.nodes
     return nodes_by_pool
 
 
