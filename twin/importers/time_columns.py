@@ -20,6 +20,7 @@ _LATEST_NUMBER_NS = 10**11 * SECOND  # a Unix time above this is probably in mil
 # Whole numbers up to these lengths take a shortcut past the general parser.
 _SHORT_DURATION_DIGITS = 15
 _SHORT_INSTANT_DIGITS = 10
+LOCAL_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", re.ASCII)  # so does this
 
 # Slurm's "1-02:30:00" and Python's "1 day, 2:30:00".
 _CLOCK_DURATION = re.compile(
@@ -58,9 +59,15 @@ class TimeColumns:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._form: str | None = None  # of the instants read so far
+        self._clock_durations_ns: dict[str, int] = {}  # time limits repeat
         self._units_ns = {
             column: _unit_in_name_ns(name) or SECOND for column, name in table.names.items()
         }
+
+    @property
+    def has_local_dates(self) -> bool:
+        """Whether the instants read so far are dates without a zone."""
+        return self._form == _DATE_WITHOUT_ZONE
 
     def date_of(self, instant_ns: int) -> datetime | None:
         """Return an instant's date, if the table has dates. It is in UTC if they have a zone."""
@@ -92,6 +99,8 @@ class TimeColumns:
             duration_ns = int(cell) * unit_ns
             if duration_ns <= LONGEST:
                 return duration_ns
+        if cell in self._clock_durations_ns:
+            return self._clock_durations_ns[cell]
         return self._table.read(row, column, partial(self._parse_duration, unit_ns))
 
     def instant_ns(self, row: Mapping[str, str], column: str) -> int:
@@ -100,6 +109,11 @@ class TimeColumns:
         unit_ns = self._units_ns[column]
         if self._form == _NUMBER and len(cell) <= _SHORT_INSTANT_DIGITS and cell.isdecimal():
             return int(cell) * unit_ns
+        if self._form == _DATE_WITHOUT_ZONE and LOCAL_ISO_DATE.fullmatch(cell):
+            try:
+                return (datetime.fromisoformat(cell) - _NAIVE_EPOCH) // _MICROSECOND * 1000
+            except ValueError:
+                pass  # the general parser words the error
         if self._form is None and _SPREADSHEET_DATE.fullmatch(cell):
             self._refuse_spreadsheet_dates(column)
         return self._table.read(row, column, partial(self._parse_instant, unit_ns))
@@ -126,6 +140,8 @@ class TimeColumns:
             duration_ns = round(self._table.number(cell) * unit_ns)
         if duration_ns > LONGEST:
             raise InputError(f"is {shown(cell)}, which is over 100 years.", "Give it in seconds.")
+        if ":" in cell:
+            self._clock_durations_ns[cell] = duration_ns
         return duration_ns
 
     def _parse_instant(self, unit_ns: int, cell: str) -> int:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from twin.scenario.cluster import GpuName
 from twin.scenario.fields import Positive, Section, Text
 from twin.scenario.jobs import Profile
 from twin.scenario.paths import locate_file_field
@@ -35,6 +36,10 @@ class TraceColumns(Section):
     """The column of the job's pool. It is used only with `cluster.pools`."""
     kind: Text | None = None
     """The column of the kind of work, by which run times are learned."""
+    account: Text | None = None
+    """The column of the account that the job is charged to."""
+    qos: Text | None = None
+    """The column of the job's quality of service."""
 
 
 class Scale(Section):
@@ -53,6 +58,8 @@ class Trace(Section):
     """A job history. Its format is detected from its content."""
     columns: TraceColumns | None = None
     """The file's column names, if twin does not recognise them."""
+    gpu_types: dict[Text, GpuName] | None = None
+    """The catalog GPU for each of Slurm's GPU types. Default: the one that its name suggests."""
     scale: Scale = Field(default_factory=Scale)
     """Makes the load heavier or lighter."""
     profile: Profile = Field(default_factory=Profile)

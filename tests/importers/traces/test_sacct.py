@@ -86,10 +86,10 @@ def test_every_row_is_a_job_or_is_counted_by_its_reason(write):
     assert [run.time_limit_ns for run in history.runs] == [86400 * SECOND, None]
 
 
-def test_a_requeued_job_counts_for_each_start(write):
-    again = f"1|a|REQUEUED|{T}20:00|{T}21:00|{T}22:00|00:01:00|1:00:00|gres/gpu:a100_3g.20gb=1\n"
+def test_a_mig_slice_counts_as_a_gpu(write):
+    again = f"6|a|REQUEUED|{T}20:00|{T}21:00|{T}22:00|00:01:00|1:00:00|gres/gpu:a100_3g.20gb=1\n"
     history = read_trace(write("jobs.txt", CLEAN + again))
-    assert jobs(history) == [*JOBS, ("1", 1, 60, 60)]
+    assert jobs(history) == [*JOBS, ("6", 1, 60, 60)]
     assert any("MIG" in warning for warning in history.warnings)
 
 

@@ -121,6 +121,8 @@ _PLAIN_COLUMNS: Columns = {
     "user": ("user", "username", "user_id"),
     "pool": ("pool", "vc", "partition"),
     "kind": ("kind", "type"),
+    "account": ("account", "project"),
+    "qos": ("qos",),
     "submit": with_units("submit", "submit_time", "submitted", "arrival", "arrival_time"),
     "duration": with_units("duration", "runtime", "run_time", "elapsed"),
     "start": with_units("start", "start_time"),
@@ -134,8 +136,10 @@ def _is_plain(text: str) -> bool:
 
 
 PLAIN = TraceFormat("table", _is_plain, _PLAIN_COLUMNS)
+# Its rows are not one to a job, so `sacct_jobs` reads them.
+SACCT = TraceFormat("Slurm sacct", is_sacct, sacct.COLUMNS, open_table=sacct_table)
 TRACE_FORMATS = (  # the first that fits is taken
-    TraceFormat("Slurm sacct", is_sacct, sacct.COLUMNS, sacct.sacct_rows, sacct_table),
+    SACCT,
     TraceFormat("SWF", swf.is_swf, swf.COLUMNS, swf.swf_rows, swf.SwfTable),
     TraceFormat(
         "Helios",
@@ -197,6 +201,7 @@ TRACE_FORMATS = (  # the first that fits is taken
             duration="run_time",
             time_limit="wall_time",
             user="user",
+            account="project",
         ),
         _alcf_rows,
     ),

@@ -1,40 +1,21 @@
 """Job traces of any known format: what was submitted when, and how long it ran."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from zoneinfo import ZoneInfo
 
 from twin.core.errors import InputError, counted, first_few, shown
-from twin.core.table import Row, Table, best_header, column_name, names_total
+from twin.core.table import Table, best_header, column_name, names_total
 from twin.core.text import InputFile, opened
 from twin.core.time import HOUR, LONGEST, SECOND
-from twin.importers.missing import ABSENT
 from twin.importers.skipped_rows import RowNotes
-from twin.importers.time_columns import TimeColumns
-from twin.importers.traces.contradictions import Contradictions
-from twin.importers.traces.formats import PLAIN, TRACE_FORMATS, TraceFormat
-
-_MOST_GPUS = 10**9  # a larger number is surely something else, such as a Unix time
-_NO_TIME_LIMIT = ABSENT | {"UNLIMITED", "unlimited", "inf"}
-_TIME_COLUMNS = ("submit", "start", "end", "wait", "duration", "time_limit")
-
-
-class TraceJob(NamedTuple):
-    """One job as a trace recorded it. Its instants are on the file's own clock."""
-
-    name: str
-    gpus: int
-    submit_ns: int
-    duration_ns: int
-    start_ns: int | None
-    time_limit_ns: int | None
-    user: str | None
-    pool: str | None
-    kind: str | None
+from twin.importers.traces.formats import PLAIN, SACCT, TRACE_FORMATS, TraceFormat
+from twin.importers.traces.sacct_jobs import sacct_jobs
+from twin.importers.traces.trace_job import RowParser, TraceJob
 
 
 @dataclass(frozen=True)
@@ -43,40 +24,58 @@ class JobTrace:
 
     format: str
     columns: Mapping[str, str]  # what the file calls each column that was read
-    runs: list[TraceJob]  # in the file's order
+    runs: list[TraceJob]  # in the file's order, with those that never ran
+    rows: int
     skipped: Mapping[str, int]  # rows, by reason
     warnings: list[str]
     first_date: datetime | None  # of the first submission, if the file has dates
+    has_local_dates: bool  # dates without a zone
+    zone: ZoneInfo | None  # whose clock changes were taken out of those dates
 
 
 def is_trace(text: str) -> bool:
     return any(each.detect(text) for each in TRACE_FORMATS)
 
 
-def read_trace(source: Path | InputFile, columns: Mapping[str, str] | None = None) -> JobTrace:
-    """Read the jobs that have GPUs and a positive duration.
+def read_trace(
+    source: Path | InputFile,
+    columns: Mapping[str, str] | None = None,
+    zone: ZoneInfo | None = None,
+) -> JobTrace:
+    """Read the jobs that have GPUs and a positive duration, or that waited for GPUs in vain.
 
-    `columns` gives the file's own names for columns, and overrules those of its format.
+    `columns` gives the file's own names for columns, and overrules those of its format. `zone` is
+    that of the dates in a Slurm export, if it is known.
     """
     file = opened(source)
     trace_format = next((each for each in TRACE_FORMATS if each.detect(file.text)), PLAIN)
     table = _open_table(file, trace_format, columns or {})
     notes = RowNotes(table)
-    parser = _RowParser(table, notes)
-    runs = []
-    for number, row in enumerate(trace_format.rows(table, notes), start=1):
-        run = parser.parse(row, number)
-        if run is not None:
-            runs.append(run)
+    parser = RowParser(table, notes)
+    if trace_format is SACCT:
+        runs, rows, zone = sacct_jobs(table, notes, parser, zone)
+    else:
+        runs = parser.parse_all(trace_format.rows(table, notes))
+        rows = len(runs) + notes.skipped.total()
+        zone = None
     parser.contradictions.check_units()
     _check_runs(runs, table, notes)
-    first_date = parser.times.date_of(min(run.submit_ns for run in runs))
-    return JobTrace(trace_format.name, table.names, runs, notes.skipped, notes.warnings, first_date)
+    return JobTrace(
+        format=trace_format.name,
+        columns=table.names,
+        runs=runs,
+        rows=rows,
+        skipped=notes.skipped,
+        warnings=notes.warnings,
+        first_date=parser.times.date_of(min(run.submit_ns for run in runs)),
+        has_local_dates=parser.times.has_local_dates,
+        zone=zone,
+    )
 
 
 def summarize(history: JobTrace) -> dict[str, Any]:
     """Give the figures that `twin inspect` prints."""
-    runs = history.runs
+    runs = [run for run in history.runs if run.withdrawn_ns is None]
     submits_ns = [run.submit_ns for run in runs]
     waits_ns = [run.start_ns - run.submit_ns for run in runs if run.start_ns is not None]
     mean_wait_s = None
@@ -85,9 +84,11 @@ def summarize(history: JobTrace) -> dict[str, Any]:
     users = {run.user for run in runs if run.user}
     return {
         "format": history.format,
-        "rows": len(runs) + sum(history.skipped.values()),
+        "rows": history.rows,
         "jobs": len(runs),
-        "gpu_hours": sum(run.gpus * run.duration_ns for run in runs) / HOUR,
+        "jobs_that_never_ran": len(history.runs) - len(runs),
+        "requeues": sum(len(run.earlier_attempts) for run in runs),
+        "gpu_hours": sum(run.gpus * run.total_ns for run in runs) / HOUR,
         "largest_job_gpus": max(run.gpus for run in runs),
         "longest_job_s": max(run.duration_ns for run in runs) / SECOND,
         "submit_span_s": (max(submits_ns) - min(submits_ns)) / SECOND,
@@ -129,8 +130,10 @@ def _open_table(file: InputFile, trace_format: TraceFormat, own_names: Mapping[s
 
 
 def _check_runs(runs: list[TraceJob], table: Table, notes: RowNotes) -> None:
-    if not runs:
+    if all(run.withdrawn_ns is not None for run in runs):
         reasons = [f"{counted(rows, 'row')} {reason}" for reason, rows in notes.skipped.items()]
+        if runs:
+            reasons.append(f"{counted(len(runs), 'job')} that never ran")
         detail = ", ".join(reasons) or "there are no rows"
         cause = f"no row has GPUs and a positive duration ({detail})."
         raise InputError(cause, "Check the export.", str(table.path))
@@ -145,111 +148,3 @@ def _check_runs(runs: list[TraceJob], table: Table, notes: RowNotes) -> None:
         counts = Counter(run.name for run in runs)
         repeated = first_few(name for name, count in counts.items() if count > 1)
         notes.note_file(f"job ids repeat ({repeated}); each row is a job")
-
-
-@dataclass(frozen=True, slots=True)
-class _GpuCount:
-    gpus: int
-    rounded_up: bool
-
-
-class _RowParser:
-    """Turns the rows of one table into jobs, and notes those that it skips or corrects."""
-
-    def __init__(self, table: Table, notes: RowNotes) -> None:
-        self._table = table
-        self._notes = notes
-        self.times = TimeColumns(table)
-        self.contradictions = Contradictions(table, self.times, notes)
-        # If the start also serves as the submit time, it says nothing about the wait.
-        self._start_shows_wait = table.names.get("start") != table.names["submit"]
-        # Few different counts occur, so each is parsed once.
-        self._gpu_counts = dict.fromkeys(ABSENT, _GpuCount(0, rounded_up=False))
-
-    def parse(self, row: Row, number: int) -> TraceJob | None:
-        """Make the row's job, or skip the row. A job without an id is named by `number`."""
-        count = self._gpu_counts.get(row["gpus"])
-        if count is None:
-            count = self._table.read(row, "gpus", self._parse_gpus)
-            self._gpu_counts[row["gpus"]] = count
-        gpus = count.gpus
-        if not gpus:
-            if number == 1:
-                self.times.refuse_units_row(row, _TIME_COLUMNS)
-            self._notes.skip_row("without GPUs")
-            return None
-
-        start_ns = None
-        if "start" in row and row["start"] not in ABSENT:
-            start_ns = self.times.instant_ns(row, "start")
-        if "duration" in row and row["duration"] not in ABSENT:
-            duration_ns = self.times.duration_ns(row, "duration")
-            if start_ns is not None:
-                self.contradictions.check_span(row, duration_ns, start_ns)
-        elif start_ns is None and "start" in row:
-            self._notes.skip_row("that never started")
-            return None
-        else:
-            duration_ns = self._time_until_end_ns(row, start_ns)
-            if duration_ns < 0:
-                self._notes.skip_row("that end before they start")
-                return None
-        if duration_ns <= 0:
-            self._notes.skip_row("without a positive duration")
-            return None
-
-        name = row["name"] if "name" in row else str(number)
-        if not name:
-            remedy = "Give each job an id, and remove rows of totals."
-            raise self._table.error(f"{self._table.names['name']} is empty.", remedy)
-        submit_ns = self.times.instant_ns(row, "submit")
-        self.contradictions.check_job(row, gpus, submit_ns, start_ns, duration_ns)
-        if start_ns is not None or "wait" in row:
-            start_ns = self._recorded_start_ns(row, submit_ns, start_ns)
-        if count.rounded_up:
-            self._notes.note_row("a fraction of a GPU is rounded up")
-        time_limit_ns = None
-        if "time_limit" in row and row["time_limit"] not in _NO_TIME_LIMIT:
-            time_limit_ns = self._time_limit_ns(row, duration_ns)
-        user = row.get("user") or None
-        pool = row.get("pool") or None
-        kind = row.get("kind") or None
-        return TraceJob(
-            name, gpus, submit_ns, duration_ns, start_ns, time_limit_ns, user, pool, kind
-        )
-
-    def _parse_gpus(self, cell: str) -> _GpuCount:
-        gpus = self._table.number(cell)
-        if not 0 <= gpus <= _MOST_GPUS:
-            raise InputError(f"is {shown(cell)}, which is not a number of GPUs.", "Correct it.")
-        return _GpuCount(math.ceil(gpus), rounded_up=gpus != int(gpus))
-
-    def _time_until_end_ns(self, row: Row, start_ns: int | None) -> int:
-        """Return the time from the start to the end, or 0 if either is missing."""
-        if start_ns is None or row.get("end", "") in ABSENT:
-            return 0
-        duration_ns = self.times.instant_ns(row, "end") - start_ns
-        if duration_ns > LONGEST:
-            raise self._table.error("the job runs for over 100 years.", "Check its start and end.")
-        return duration_ns
-
-    def _recorded_start_ns(self, row: Row, submit_ns: int, start_ns: int | None) -> int | None:
-        """Return when the job left the queue, by its start or its wait, if the trace shows it."""
-        if start_ns is None or not self._start_shows_wait:
-            has_wait = row.get("wait", "")[:1].isdigit()  # a column "queue" may also hold names
-            if not has_wait:
-                return None
-            start_ns = submit_ns + self.times.duration_ns(row, "wait")
-        if start_ns < submit_ns:
-            self._notes.note_row(
-                "the job started before its submission, and counts as not having waited"
-            )
-            return submit_ns
-        return start_ns
-
-    def _time_limit_ns(self, row: Row, duration_ns: int) -> int | None:
-        limit_ns = self.times.duration_ns(row, "time_limit")
-        if limit_ns <= 0:
-            return None
-        self.contradictions.check_time_limit(duration_ns, limit_ns)
-        return limit_ns

@@ -1,14 +1,26 @@
-"""The jobs in Slurm's accounting records, as `sacct` exports them."""
+"""The rows of Slurm's accounting records, as `sacct` exports them."""
 
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
-from twin.core.errors import shown
+from twin.core.errors import InputError, shown
 from twin.core.table import Row, Table
 from twin.importers.missing import ABSENT
 from twin.importers.skipped_rows import RowNotes
 from twin.importers.traces.contradictions import THOUSANDS_POINT, THOUSANDS_REMEDY
 
+_DETAIL_COLUMNS = {
+    "account": ("account",),
+    "qos": ("qos",),
+    "eligible": ("eligible",),
+    "state": ("state",),
+    "requested": ("reqtres",),
+    "hosts": ("nodelist",),
+    "reservation": ("reservation",),
+    "job_name": ("jobname",),
+    "submit_line": ("submitline",),
+}
+DETAILS = frozenset(_DETAIL_COLUMNS)  # a job can do without these
 COLUMNS = {
     "name": ("jobid", "jobidraw"),
     "gpus": ("alloctres", "reqtres"),
@@ -22,71 +34,105 @@ COLUMNS = {
     "user": ("user", "uid"),
     "pool": ("partition",),
     "cluster": ("cluster",),
+    **_DETAIL_COLUMNS,
 }
-_GPU_ENTRY = re.compile(r"(?:^|,)\s*gres/gpu(?P<model>:[^=,]+)?=(?P<count>[^,]*)")
+_GPU_ENTRY = re.compile(r"(?:^|,)\s*gres/gpu(?::(?P<model>[^=,]+))?=(?P<count>[^,]*)")
+_COUNT_ENTRY = re.compile(r"(?:^|,)\s*(billing|cpu|node)=([0-9]{1,18})(?=,|$)")
 _MIG_SLICE = re.compile(r"gres/gpu:[^=,]*\dg\.\d+gb")
+_NO_TIME = ABSENT | {"0", "00:00:00", "0:00:00"}
 
 
-def sacct_rows(table: Table, notes: RowNotes) -> Iterator[Row]:
-    """Give one row for each start of a job, with its number of GPUs."""
+class Line(NamedTuple):
+    """A row of the export, and where it stands."""
+
+    number: int
+    row: Row
+
+
+class Resources(NamedTuple):
+    """What twin takes from a list of trackable resources, such as cpu=8,gres/gpu=2."""
+
+    gpus: str  # as a cell with a number
+    gpu_type: str | None = None
+    nodes: int | None = None
+    cpus: int | None = None
+    billing: int | None = None
+    notes: tuple[str, ...] = ()  # about each row that has this list
+
+
+def job_lines(table: Table, notes: RowNotes) -> list[Line]:
+    """List the rows of jobs, without job steps and repeats."""
     _note_missing_columns(table, notes)
-    for line, row in _distinct_records(table, notes):
-        table.line = line  # so that notes and errors name this record
-        if row.get("start") in ABSENT:
-            notes.skip_row("that never started")
-            continue
-        _require_whole_numbers(row, table)
-        row["gpus"] = _count_gpus(row["gpus"], table, notes)
-        if not row.get("time_limit", "")[:1].isdigit():  # UNLIMITED or Partition_Limit
-            row["time_limit"] = ""
-        if row.get("duration") == "INVALID":
-            row["duration"] = ""
-        if row.get("end") in ABSENT and "duration" in row and row["gpus"] != "0":
-            notes.note_row("the job was still running, and counts for its time so far")
-        yield row
-
-
-def _distinct_records(table: Table, notes: RowNotes) -> list[tuple[int, Row]]:
-    """List the records of jobs with their lines, without job steps and repeats."""
-    records = {}
+    lines = {}
     for row in table:
-        if "." in row["name"]:
+        name = row["name"]
+        if "." in name and "[" not in name:  # sacct ends a long list of tasks with dots
             notes.skip_row("that are steps of a job")
             continue
-        # A requeued job has a record for each start, and each of them counts.
-        key = (row["name"], row.get("start", row["submit"]), row.get("cluster"))
-        if key in records:
+        # A requeued job has a row for each start, and one for its present wait.
+        start = row.get("start", "")
+        key = (name, row["submit"] if start in ABSENT else start, row.get("cluster"))
+        if key in lines:
             notes.skip_row("that repeat a job")
-        records[key] = (table.line, row)  # of exports that were joined, the later knows more
-    clusters = {cluster for _, _, cluster in records if cluster}
+        lines[key] = Line(table.line, row)  # of exports that were joined, the later knows more
+    clusters = {cluster for _, _, cluster in lines if cluster}
     if len(clusters) > 1:
         notes.note_file("the jobs of several clusters are taken as one cluster's")
-    return list(records.values())
+    return list(lines.values())
 
 
-def _require_whole_numbers(row: Row, table: Table) -> None:
-    """Refuse 2.715 for a time. sacct prints no fractions, so a spreadsheet has marked thousands."""
+def never_started(row: Row) -> bool:
+    """Say whether a row is of a job that waits, or was cancelled while it waited."""
+    if row.get("start") in ABSENT:
+        return True
+    # Older versions of Slurm give such a job the time of its cancellation as its start.
+    if row["gpus"] or not row.get("requested"):
+        return False
+    if "duration" in row:
+        return row["duration"] in _NO_TIME
+    return row["start"] == row["end"]
+
+
+def clean_times(row: Row, table: Table) -> None:
+    """Empty the cells in which sacct has a word for no time, and refuse what it never prints."""
     for column in ("duration", "time_limit"):
+        # sacct prints no fractions, so in 2.715 a spreadsheet has marked thousands.
         if "." in row.get(column, "") and THOUSANDS_POINT.fullmatch(row[column]):
             cause = f"{table.label(column)} is {shown(row[column])}, but sacct gives whole numbers."
             raise table.error(cause, THOUSANDS_REMEDY)
+    if not row.get("time_limit", "")[:1].isdigit():  # UNLIMITED or Partition_Limit
+        row["time_limit"] = ""
+    if row.get("duration") == "INVALID":
+        row["duration"] = ""
 
 
-def _count_gpus(resources: str, table: Table, notes: RowNotes) -> str:
-    """Turn a list of resources, such as cpu=8,gres/gpu=2, into a cell with the number of GPUs."""
-    if resources in ABSENT or resources.isdecimal():
-        return resources
-    entries = _GPU_ENTRY.findall(resources)
-    if "=" not in resources or not all(count.strip().isdecimal() for _, count in entries):
-        cause = f"{table.names['gpus']} is {shown(resources)}, which is not a list of resources."
-        raise table.error(cause, "It should look like cpu=8,gres/gpu=2,node=1.")
-    if _MIG_SLICE.search(resources):
-        notes.note_row("a MIG slice counts as a whole GPU")
-    of_models = sum(table.count(count) for model, count in entries if model)
-    total = next((table.count(count) for model, count in entries if not model), of_models)
-    if total < of_models:  # it may be more, since Slurm need not track every model
-        notes.note_row("gres/gpu is less than the GPUs that are listed by model; gres/gpu counts")
-    return str(total)
+def parse_resources(table: Table, text: str) -> Resources:
+    """Read a cell of AllocTRES or ReqTRES."""
+    if text in ABSENT:
+        return Resources("0")
+    if text.isdecimal():
+        return Resources(text)
+    entries = _GPU_ENTRY.findall(text)
+    if "=" not in text or not all(count.strip().isdecimal() for _, count in entries):
+        cause = f"is {shown(text)}, which is not a list of resources."
+        raise InputError(cause, "It should look like cpu=8,gres/gpu=2,node=1.")
+    notes = []
+    if _MIG_SLICE.search(text):
+        notes.append("a MIG slice counts as a whole GPU")
+    types = {model for model, _ in entries if model}
+    of_types = sum(table.count(count) for model, count in entries if model)
+    total = next((table.count(count) for model, count in entries if not model), of_types)
+    if total < of_types:  # it may be more, since Slurm need not track every type
+        notes.append("gres/gpu is less than the GPUs that are listed by model; gres/gpu counts")
+    counts = {name: int(count) for name, count in _COUNT_ENTRY.findall(text)}
+    return Resources(
+        gpus=str(total),
+        gpu_type=types.pop().lower() if len(types) == 1 else None,
+        nodes=counts.get("node"),
+        cpus=counts.get("cpu"),
+        billing=counts.get("billing", counts.get("cpu")),
+        notes=tuple(notes),
+    )
 
 
 def _note_missing_columns(table: Table, notes: RowNotes) -> None:

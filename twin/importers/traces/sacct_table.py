@@ -14,11 +14,13 @@ from twin.core.table import (
     has_columns,
 )
 from twin.core.text import InputFile
+from twin.importers.traces.sacct import DETAILS
 from twin.importers.traces.sacct_fields import DATE, infer_header, look_right
 
 EXPORT = (
     "sacct --allusers --allocations --duplicates --parsable2 --starttime=now-30days "
-    "--format=JobID,User,Partition,Submit,Start,End,ElapsedRaw,Timelimit,AllocTRES"
+    "--format=JobID,JobName,User,Account,Partition,QOS,Reservation,Submit,Eligible,Start,End,"
+    "ElapsedRaw,Timelimit,State,NodeList,ReqTRES,AllocTRES,SubmitLine"
 )
 _EXPORT_AGAIN = f"Export it with: {EXPORT}"
 # A header is sacct's if it has one column of each kind.
@@ -113,10 +115,23 @@ class _FixedWidthTable(Table):
                 yield cells
 
     def _require_uncut(self, cells: list[str]) -> None:
-        """Refuse a wanted cell that ends in "+". A step's id may be cut, as steps are skipped."""
-        for name, cell in zip(self.header.names, cells, strict=False):
-            if cell.endswith("+") and name in self.names.values() and "." not in cell:
+        """Refuse a needed cell that ends in "+", and empty one that a job can do without.
+
+        A step's id may be cut, as steps are skipped. The start of a state is enough.
+        """
+        for index, name in enumerate(self.header.names[: len(cells)]):
+            cell = cells[index]
+            if not cell.endswith("+") or "." in cell or name == "state":
+                continue
+            columns = {column for column, wanted in self.names.items() if wanted == name}
+            if columns - DETAILS:
                 raise self.error(f"sacct has cut {name} short, to {cell}.", _EXPORT_AGAIN)
+            if columns:
+                cells[index] = ""
+                self.warnings.append(
+                    f"In {self.path.name} sacct has cut cells of {name} short, and they are taken "
+                    "as empty. Export it with --parsable2."
+                )
 
 
 class _ParsableTable(Table):

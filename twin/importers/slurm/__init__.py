@@ -1,0 +1,1 @@
+"""Readers of Slurm's configuration, accounts, QOS, reservations and events."""

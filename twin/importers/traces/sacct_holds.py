@@ -1,0 +1,203 @@
+"""What held the jobs of a sacct export back: dependencies, and the throttles of arrays.
+
+Eligible gives only the time at which a job was free to start. Where the cause is known, the job
+gets the cause instead, so that the time moves with the simulated schedule.
+"""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from twin.core.errors import first_few
+from twin.core.table import Row
+from twin.core.time import MINUTE, SECOND
+from twin.importers.skipped_rows import RowNotes
+from twin.importers.traces.submit_line import NO_OPTIONS, SubmitOptions, parse_submit_line
+from twin.importers.traces.trace_job import TraceJob
+from twin.models.jobs import Throttle
+
+# Slurm frees a job in a pass after the end that it waited for. By default one runs each minute.
+_FREED_WITHIN_NS = 2 * MINUTE
+_AFTER_AN_END = ("afterany", "afterok", "afternotok", "afterburstbuffer", "aftercorr")
+_ID = re.compile(r"(?P<job>[0-9]{1,18})(?:_(?P<task>[0-9]+))?")
+
+
+@dataclass(slots=True)
+class Submitted:
+    """A job with its first row."""
+
+    job: TraceJob
+    row: Row
+    max_running: int = 0  # of its array, if the row's id shows it
+
+    @property
+    def state(self) -> str:
+        return self.row.get("state", "").upper()
+
+
+def add_holds(records: list[Submitted], notes: RowNotes) -> None:
+    """Give the jobs their nice values, dependencies and throttles."""
+    by_line: dict[str, SubmitOptions] = {}
+    marked = []
+    for record in records:
+        line = record.row.get("submit_line", "")
+        if line not in by_line:
+            by_line[line] = parse_submit_line(line)
+        options = by_line[line]
+        if options is not NO_OPTIONS or record.max_running:
+            record.job.nice = options.nice
+            marked.append((record, options))
+    if not marked:
+        return
+    submissions = _Submissions(records)
+    _add_throttles(marked, submissions, notes)
+    for record, options in marked:
+        if options.dependency:
+            _add_dependencies(record, options, submissions)
+
+
+@dataclass
+class _Submission:
+    """The jobs that one command submitted: one job, or the tasks of an array."""
+
+    number: int
+    order: tuple[int, int]  # by time, then by number
+    jobs: dict[str | None, list[TraceJob]]  # by task
+    previous: "_Submission | None" = None  # the last with the same user and name that ran
+
+    @property
+    def all_jobs(self) -> list[TraceJob]:
+        return [job for jobs in self.jobs.values() for job in jobs]
+
+
+class _Submissions:
+    """Finds the jobs that an id stands for. Slurm may have used the id more than once."""
+
+    def __init__(self, records: list[Submitted]) -> None:
+        self._by_number: dict[int, list[_Submission]] = {}
+        self.of_job: dict[str, _Submission] = {}
+        self._awaited: dict[tuple[object, ...], tuple[tuple[str, ...], int]] = {}
+        numbered = [(match, each) for each in records if (match := _ID.match(each.job.name))]
+        numbered.sort(key=lambda pair: (pair[1].job.submit_ns, int(pair[0]["job"])))
+        last_to_run: dict[tuple[str | None, str], _Submission] = {}
+        for match, record in numbered:
+            job = record.job
+            namesakes = (job.user, record.row.get("job_name", ""))
+            number = int(match["job"])
+            same_number = self._by_number.setdefault(number, [])
+            if not same_number or _is_reuse(job, match["task"], same_number[-1]):
+                same_number.append(_Submission(number, (job.submit_ns, number), {}))
+                same_number[-1].previous = last_to_run.get(namesakes)
+            submission = same_number[-1]
+            submission.jobs.setdefault(match["task"], []).append(job)
+            self.of_job[job.name] = submission
+            if job.withdrawn_ns is None and record.row.get("job_name"):
+                last_to_run[namesakes] = submission
+
+    def awaited(self, job: TraceJob, dependency: str) -> tuple[tuple[str, ...], int]:
+        """Name the traced jobs whose ends a dependency waits for, and give the last end."""
+        own = self.of_job.get(job.name)
+        match = _ID.match(job.name)
+        if own is None or match is None or "?" in dependency:  # any one of several will do
+            return (), 0
+        task = match["task"] if "aftercorr" in dependency else None
+        key = (own.order, dependency, task)  # the tasks of an array share the answer
+        if key not in self._awaited:
+            jobs = [each for part in dependency.split(",") for each in self._jobs(own, task, part)]
+            names = tuple(dict.fromkeys(each.name for each in jobs))
+            self._awaited[key] = (names, max((each.end_ns for each in jobs), default=0))
+        return self._awaited[key]
+
+    def _jobs(self, own: _Submission, own_task: str | None, condition: str) -> list[TraceJob]:
+        kind, *ids = condition.split(":")
+        if kind == "singleton":
+            previous = own.previous
+            return previous.all_jobs if previous and previous.order < own.order else []
+        if _ID.fullmatch(kind):
+            kind, ids = "afterany", [kind, *ids]
+        if kind not in _AFTER_AN_END:
+            return []
+        jobs = []
+        for match in filter(None, (_ID.fullmatch(each.removesuffix("_*")) for each in ids)):
+            same_number = self._by_number.get(int(match["job"]), [])
+            earlier = [each for each in same_number if each.order < own.order]
+            if not earlier:
+                continue
+            other = earlier[-1]
+            task = match["task"]
+            if kind == "aftercorr" and None not in other.jobs:
+                task = own_task
+            jobs += other.all_jobs if task is None else other.jobs.get(task, [])
+        return jobs
+
+
+def _is_reuse(job: TraceJob, task: str | None, last: _Submission) -> bool:
+    """Say whether a job has the number of an earlier submission, but is no part of it."""
+    if task is None:
+        return job.submit_ns != last.order[0]
+    return task in last.jobs or None in last.jobs
+
+
+def _add_throttles(
+    marked: list[tuple[Submitted, SubmitOptions]], submissions: _Submissions, notes: RowNotes
+) -> None:
+    arrays: dict[tuple[int, int], tuple[_Submission, int]] = {}
+    for record, options in marked:
+        array = submissions.of_job.get(record.job.name)
+        if array is None or None in array.jobs:
+            continue
+        if record.max_running:  # the id has the present value, which may have been changed
+            arrays[array.order] = (array, record.max_running)
+        elif options.max_running:
+            arrays.setdefault(array.order, (array, options.max_running))
+    exceeded = []
+    for array, max_running in arrays.values():
+        tasks = array.all_jobs
+        _throttle(tasks, Throttle(tasks[0].name, max_running))
+        if _most_at_once(tasks) > max_running:
+            exceeded.append(str(array.number))
+    if exceeded:
+        notes.note_file(
+            f"more tasks of an array ran at once than its throttle allows ({first_few(exceeded)}), "
+            "as they do after scontrol has raised it; the throttle counts"
+        )
+
+
+def _throttle(tasks: list[TraceJob], throttle: Throttle) -> None:
+    """Give the tasks their throttle, in place of the eligible times that it explains."""
+    ends_ns = sorted(task.end_ns for task in tasks if task.withdrawn_ns is None)
+    first = min(tasks, key=lambda task: task.eligible_ns or task.submit_ns)
+    first_eligible_ns = first.eligible_ns
+    for task in tasks:
+        task.throttle = throttle
+        if task.eligible_ns is None:
+            continue
+        ended = bisect_right(ends_ns, task.eligible_ns + SECOND)  # times are cut to seconds
+        follows_an_end = ended and task.eligible_ns - ends_ns[ended - 1] <= _FREED_WITHIN_NS
+        if follows_an_end or task.eligible_ns == task.withdrawn_ns:
+            task.eligible_ns = first_eligible_ns
+
+
+def _most_at_once(tasks: list[TraceJob]) -> int:
+    ran = [task for task in tasks if task.withdrawn_ns is None]
+    ends_ns = sorted(task.end_ns for task in ran)
+    starts_ns = sorted(task.end_ns - task.duration_ns for task in ran)
+    running = (
+        started - bisect_right(ends_ns, start_ns + SECOND)
+        for started, start_ns in enumerate(starts_ns, start=1)
+    )
+    return max(running, default=0)
+
+
+def _add_dependencies(record: Submitted, options: SubmitOptions, submissions: _Submissions) -> None:
+    job = record.job
+    names, last_end_ns = submissions.awaited(job, options.dependency)
+    if not names:
+        return
+    if job.start_ns is not None and job.start_ns + SECOND < last_end_ns:
+        return  # the dependency was lifted, and Eligible says when
+    job.after = names
+    if job.eligible_ns is None or options.is_deferred or job.eligible_ns == job.withdrawn_ns:
+        return
+    if job.eligible_ns - last_end_ns <= _FREED_WITHIN_NS:
+        job.eligible_ns = None
