@@ -15,6 +15,7 @@ from twin.cli.commands.check import check
 from twin.cli.commands.compare import compare
 from twin.cli.commands.estimate import estimate
 from twin.cli.commands.examples import examples
+from twin.cli.commands.init import init
 from twin.cli.commands.inspect import inspect
 from twin.cli.commands.plan import plan
 from twin.cli.commands.report import report
@@ -29,7 +30,7 @@ _COMMANDS_BY_TASK: dict[str, tuple[Callable[..., None], ...]] = {
     "Write a scenario": (examples, check, schema),
     "Run a scenario": (run, report, timeline),
     "Answer a question with many runs": (compare, sweep, advise, size),
-    "Use data from your own cluster": (inspect, analyze, calibrate),
+    "Use data from your own cluster": (init, inspect, analyze, calibrate),
     "Calculate without a simulation": (estimate, plan, bounds, verify),
 }
 

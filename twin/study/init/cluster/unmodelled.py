@@ -1,0 +1,125 @@
+"""Lists the settings that may affect scheduling and did not reach the scenario.
+
+A setting is listed unless it is known to be harmless, so one from a newer Slurm is listed too.
+"""
+
+import re
+
+from twin.core.errors import first_few
+from twin.importers.slurm.config import Config
+from twin.importers.slurm.settings import Setting, Settings
+from twin.study.init.draft import Draft
+
+
+def _names(text: str) -> re.Pattern[str]:
+    """Match any of these names, in which * stands for any letters."""
+    return re.compile("|".join(text.replace("*", r"\w*").split()), re.IGNORECASE)
+
+
+# Daemons, logs, security, launching and accounting. What billing weighs is in the job history.
+_HARMLESS_IN_CLUSTER = _names("""
+    AccountingStorage* AccountingStore* AcctGather* AllowSpecResourcesUsage Auth* Backup* Bcast*
+    BatchStartTimeout BOOT_TIME Cert* CliFilter* ClusterName CommunicationParameters Control*
+    CoreSpecPlugin CpuFreq* CredType CryptoType DataParserParameters DebugFlags DefRuntimePlugin
+    DisableRootJobs EioTimeout EnforcePartLimits EpilogMsgTime EpilogTimeout ExtSensors*
+    FastSchedule FirstJobId GetEnvTimeout GpuFreqDef GresTypes GroupUpdate* HASH_VAL HashPlugin
+    HealthCheck* HttpParserType InactiveLimit InteractiveStepOptions JobAcctGather* JobComp*
+    JobContainerType JobCredential* JobFileAppend JobRequeue KeepAliveTime KillOnBadExit KillWait
+    Launch* LicenseParameters LogTimeFormat Mail* MaxArraySize MaxBatchRequeue MaxDBDMsgs MaxJobId
+    MaxNodeCount MaxStepCount MaxTasksPerNode MessageTimeout Metrics* MinJobAge Mpi* NamespaceType
+    NEXT_JOB_ID PluginDir PlugStackConfig PrEp* PrivateData ProctrackType PrologEpilogTimeout
+    PrologFlags PrologTimeout Propagate* RebootProgram ReconfigFlags Resume* ResvEpilog ResvProlog
+    ReturnToService RoutePlugin SallocDefaultCommand SbcastParameters SchedulerTimeSlice
+    ScronParameters Serializer* SLURM_CONF SLURM_VERSION Slurmctld* Slurmd* Slurmrestd*
+    SlurmSchedLog* SlurmstepdParameters SlurmUser Srun* StateSaveLocation SuspendExc*
+    SuspendProgram SuspendRate SuspendTimeout SwitchParameters SwitchType Task* TCPTimeout TLS*
+    TmpFS TrackWCKey TreeWidth Unkillable* UrlParserType UsePAM VSizeFactor WaitTime X11Parameters
+    DependencyParameters MCSParameters PowerParameters PrioritySiteFactorParameters
+""")
+_HARMLESS_IN_PARTITION = _names("""
+    AllocNodes CpuBind Default DisableRootJobs Hidden PowerDownOnIdle ResumeTimeout SuspendTimeout
+    Total* TRES TRESBillingWeights
+""")
+# They matter to jobs that Slurm has already accepted or refused, or hardly at all.
+_HARMLESS_IN_NODE = _names("""
+    ActiveFeatures Alloc* Arch Ave* BcastAddr Boards BootTime Cap* CfgTRES Comment Cores* CpuBind
+    CPU* Current* ExtSensors* Extra Gres* Instance* LastBusyTime MCS_label *Mem* NextState NodeAddr
+    NodeHostname OS Owner Parameters Partitions Port Reason ReservationName Restricted*
+    ResumeAfterTime SlurmdStartTime Sockets* State Threads* TmpDisk Topology TRES* Version Weight
+""")
+# The values with which a setting does what twin does, besides zero and its like.
+_AS_MODELLED = {
+    "fairsharedampeningfactor": ("1",),
+    "maxjobcount": ("10000",),
+    "mcsplugin": ("mcs/none",),
+    "preempttype": ("preempt/none",),
+    "priorityflags": ("max_tres", "max_tres_gres"),
+    "prioritysitefactorplugin": ("site_factor/none",),
+    "selecttype": ("select/cons_tres",),
+    "state": ("up",),
+    "topologyplugin": ("topology/none", "topology/default", "topology/flat"),
+}
+_NOTHING = ("0", "0 sec", "0 min", "00:00:00", "0.000000", "no", "off", "all", "false", "disabled")
+_CONSUMES_CPUS = re.compile(r"cr_(core|cpu|socket)", re.IGNORECASE)
+
+
+def matters(setting: Setting) -> bool:
+    """Say whether a setting has a value that changes anything."""
+    value = setting.value.lower()
+    as_modelled = _AS_MODELLED.get(setting.name.lower(), ())
+    return not (setting.is_empty or setting.is_unlimited or value in (*_NOTHING, *as_modelled))
+
+
+class LeftOut:
+    """Collects settings that are not modelled, and words them in a few sentences."""
+
+    def __init__(self) -> None:
+        self._by_section: dict[str, list[str]] = {}
+        self._owners: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, setting: Setting, section: str = "Settings") -> None:
+        """Add a setting of the whole cluster."""
+        self._by_section.setdefault(section, []).append(str(setting))
+
+    def add_of(self, owner: str, kind: str, name: str) -> None:
+        """Add a setting that many partitions, say, may have. `kind` is their plural."""
+        self._owners.setdefault((kind, name), []).append(owner)
+
+    def sentences(self) -> list[str]:
+        by_section = {name: list(dict.fromkeys(each)) for name, each in self._by_section.items()}
+        for (kind, name), owners in self._owners.items():
+            listed = first_few(dict.fromkeys(owners), most=2)
+            by_section.setdefault(f"Of {kind}", []).append(f"{name} ({listed})")
+        return [f"{section}: {'; '.join(each)}." for section, each in by_section.items()]
+
+
+def note_config(config: Config, draft: Draft, left_out: LeftOut) -> None:
+    """Add what is left of the configuration, once all that is modelled has been taken."""
+    for setting in _left(config.settings, _HARMLESS_IN_CLUSTER):
+        if not _is_about_cpus_alone(setting):
+            left_out.add(setting)
+    for name in draft.get("cluster.pools") or config.partitions:
+        if name not in config.partitions:
+            continue
+        for setting in _left(config.partitions[name].settings, _HARMLESS_IN_PARTITION):
+            if str(setting).lower() != "minnodes=1" and not _is_about_cpus_alone(setting):
+                left_out.add_of(name, "partitions", str(setting))
+    for settings in config.node_settings:
+        for setting in _left(settings, _HARMLESS_IN_NODE):
+            left_out.add(Setting(setting.name, "", setting.place), "Of nodes")
+    weights = {
+        each.value if (each := node.peek("Weight")) else "1" for node in config.node_settings
+    }
+    if len(weights) > 1:
+        left_out.add(Setting("Weight", "", ""), "Of nodes")
+    if config.settings:
+        draft.not_modelled.append("CPUs and memory. A job waits only for GPUs.")
+
+
+def _left(settings: Settings, harmless: re.Pattern[str]) -> list[Setting]:
+    return [each for each in settings.left() if matters(each) and not harmless.fullmatch(each.name)]
+
+
+def _is_about_cpus_alone(setting: Setting) -> bool:
+    is_selection = setting.name.lower() == "selecttypeparameters"
+    return is_selection and bool(_CONSUMES_CPUS.fullmatch(setting.value))
