@@ -147,6 +147,8 @@ class Scheduler(Section):
     """A job that reaches its time limit, or its pool's, ends there."""
     over_time_limit_ns: Time = 0
     """How long a job may run past its time limit before it is killed."""
+    cleanup_ns: Time = 0
+    """The time from a job's end until its GPUs can be given out again, as for Slurm's epilog."""
 
     @model_validator(mode="before")
     @classmethod

@@ -110,8 +110,8 @@ class Arrivals:
     def requeue(self, request: Request, eligible_ns: int, recorded_start_ns: int | None) -> None:
         """Submit a job again."""
         if self._replays_starts and recorded_start_ns is not None:
-            eligible_ns = max(recorded_start_ns, self._env.now_ns)
-        self.later(eligible_ns, partial(self._hand_over, request))
+            eligible_ns = recorded_start_ns
+        self.later(max(eligible_ns, self._env.now_ns), partial(self._hand_over, request))
 
     def later(self, time_ns: int, action: Callable[[], None]) -> None:
         """Do something that may bring a job. The run does not end before that."""

@@ -104,7 +104,9 @@ class Scheduler:
             self._withdraw,
             self._reconsider,
         )
-        runner.listen(self._job_ended)
+        runner.listen(
+            self._clean_up if self._spec.cleanup_ns and prepared.has_rules else self._job_ended
+        )
         for time_ns in cut_changes_ns(prepared.scenario):
             self._env.call_at(time_ns, ARRIVAL, self._find_islands)  # after the event has acted
         self._env.start(self._run())
@@ -324,6 +326,10 @@ class Scheduler:
         self._partition_of[request.nodes].causes.leave(request.id)
         self.waits.pause(request.id)
         self._arrivals.job_is_over(request.id)
+
+    def _clean_up(self, job: int, state: JobState, again: Resubmission | None) -> None:
+        done_ns = self._env.now_ns + self._spec.cleanup_ns
+        self._arrivals.later(done_ns, partial(self._job_ended, job, state, again))
 
     def _job_ended(self, job: int, state: JobState, again: Resubmission | None) -> None:
         now_ns = self._env.now_ns
