@@ -1,9 +1,9 @@
 """The `accounts`, `qos` and `maintenance` sections: a site's rules, which bind every policy."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator
 
 from twin.core.errors import first_few, shown, suggest
 from twin.scenario.cluster import NodeNumber
@@ -17,12 +17,23 @@ from twin.scenario.fields import (
     Time,
     Whole,
     circle_in,
+    folded,
 )
 from twin.scenario.scheduler import PreemptMode
 
 DEFAULT_QOS = "normal"  # of a job that names none, as in Slurm
 
 Limit = Annotated[Whole, Field(le=10**12)]
+
+
+def _parent_or_amount(value: Any, check_amount: Callable[[Any], float]) -> float | str:
+    return "parent" if folded(value) == "parent" else check_amount(value)
+
+
+if TYPE_CHECKING:
+    Shares = float | Literal["parent"]
+else:
+    Shares = Annotated[Amount, WrapValidator(_parent_or_amount), PlainSerializer(lambda each: each)]
 
 
 def without_nulls(sections: Any) -> Any:
@@ -48,8 +59,9 @@ class Limits(Section):
 class User(Limits):
     """One user within one account."""
 
-    shares: Amount = 1.0
-    """The user's fair share, relative to the account's other users and sub-accounts."""
+    shares: Shares = 1.0
+    """The user's fair share, relative to the account's other users and sub-accounts.
+    With `parent`, the user ranks first in the account, whatever the user's own usage."""
 
 
 class _SharedLimits(Limits):
@@ -64,8 +76,9 @@ class _SharedLimits(Limits):
 class Account(_SharedLimits):
     """A group of users with a fair share and limits. Its limits cover its sub-accounts too."""
 
-    shares: Amount = 1.0
-    """The account's fair share, relative to the others under its parent."""
+    shares: Shares = 1.0
+    """The account's fair share, relative to the others under its parent.
+    With `parent`, its users and sub-accounts take its place among those."""
     parent: Text | None = None
     """The account that this one is a part of. Default: none."""
     users: Annotated[dict[Text, User], BeforeValidator(without_nulls)] | None = None

@@ -11,6 +11,7 @@ import numpy as np
 
 from twin.core.arrays import Floats
 from twin.policies.rules.accounts import Accounts
+from twin.scenario.site_rules import Shares
 
 Association = tuple[str | None, str | None]
 """An account and a user. Without an account, the user stands at the top of the tree."""
@@ -34,19 +35,27 @@ class FairTree:
         # Accounts and associations are the tree's nodes, numbered from 1.
         named = [*accounts.accounts, *(name for name, _ in associations if name is not None)]
         node_of = {name: node for node, name in enumerate(dict.fromkeys(named), start=1)}
-        shares = [1.0]
+
+        def ranked(account: str | None) -> list[int]:
+            """An account and those above it, but for any whose members take its place."""
+            lineage = accounts.lineage(account)
+            return [node_of[up] for up in lineage if accounts.account_named(up).shares != "parent"]
+
+        given: list[Shares] = [1.0]
         parents = [_TOP]
         for name in node_of:
             account = accounts.account_named(name)
-            shares.append(account.shares)
-            parents.append(node_of[account.parent] if account.parent else _TOP)
+            given.append(account.shares)
+            parents.append(next(iter(ranked(account.parent)), _TOP))
         paths = []
         for owner, user in associations:
-            above = [node_of[each] for each in accounts.lineage(owner)]
-            paths.append([*reversed(above), len(shares)])
-            shares.append(accounts.user_named(owner, user).shares)
+            above = ranked(owner)
+            paths.append([*reversed(above), len(given)])
+            given.append(accounts.user_named(owner, user).shares)
             parents.append(above[0] if above else _TOP)
 
+        shares = [0.0 if each == "parent" else each for each in given]
+        self._always_first = np.array([each == "parent" for each in given])
         depth = max(map(len, paths))
         self._paths = np.array([path + [_TOP] * (depth - len(path)) for path in paths])
         self._parents = np.array(parents)
@@ -61,6 +70,7 @@ class FairTree:
         level = np.full(len(used), np.inf)  # with no usage, nobody is ahead
         np.divide(self._share * used[self._parents], used, out=level, where=used > 0)
         level[self._share == 0] = 0
+        level[self._always_first] = np.inf
         level[_TOP] = np.inf
 
         levels = level[self._paths]
