@@ -33,6 +33,8 @@ _SLACK = timedelta(seconds=2)  # dates and Elapsed are cut to seconds
 _NO_SHIFT = timedelta()
 _ID_NUMBER = re.compile(r"[0-9]{1,18}")
 
+_Choices = dict[str, list[datetime]]  # what each date of a row may mean
+
 
 class _Change(NamedTuple):
     """A change of the clock. The local times from `low` to `high` never come, or come twice."""
@@ -49,28 +51,12 @@ def remove_clock_changes(
     if not lines or not LOCAL_ISO_DATE.fullmatch(lines[0].row["submit"]):
         return None
     export = _Export(lines, table)
-    zones = [zone] if zone else [ZoneInfo(name) for name in _USUAL_ZONES]
-    changes = {each: found for each in zones if (found := export.changes_in(each))}
-    if not changes:
+    best = _zone_if_it_fits(export, zone, notes) or _likeliest_zone(export, notes)
+    if best is None:
+        if zone is None:
+            _note_possible_change(export, notes)
         return None
-    support = {each: sum(map(export.support, found)) for each, found in changes.items()}
-    best = max(support, key=lambda each: support[each])
-    days = ", ".join(change.low[:10] for change in changes[best])
-    if zone and support[best] < 0:
-        notes.note_file(f"the clock did not change on {days}, as that of {zone} did")
-        return None
-    if not zone and support[best] <= 0:
-        _note_possible_change(
-            export, [changes[each] for each in changes if not support[each]], notes
-        )
-        return None
-    if not zone:
-        is_tied = list(support.values()).count(support[best]) > 1
-        doubt = ", though not at which hour (set timezone)" if is_tied else ""
-        notes.note_file(
-            f"the jobs show that the clock changed on {days}{doubt}; times allow for it"
-        )
-    unclear = export.rewrite(best, changes[best])
+    unclear = export.rewrite(best)
     if unclear:
         notes.note_file(
             f"{counted(unclear, 'job')} may be in either of the hours that the clock showed twice, "
@@ -79,12 +65,31 @@ def remove_clock_changes(
     return best
 
 
-def _note_possible_change(
-    export: "_Export", unrefuted: list[list[_Change]], notes: RowNotes
-) -> None:
-    for changes in unrefuted:
-        for change in changes:
-            if export.has_wait_across(change):
+def _zone_if_it_fits(export: "_Export", zone: ZoneInfo | None, notes: RowNotes) -> ZoneInfo | None:
+    if zone is None or not export.changes_in(zone):
+        return None
+    if export.support(zone) >= 0:
+        return zone
+    notes.note_file(f"the clock did not change on {export.days(zone)}, though that of {zone} did")
+    return None
+
+
+def _likeliest_zone(export: "_Export", notes: RowNotes) -> ZoneInfo | None:
+    support = {zone: export.support(zone) for zone in map(ZoneInfo, _USUAL_ZONES)}
+    best = max(support, key=lambda zone: support[zone])
+    if support[best] <= 0:
+        return None
+    is_tied = list(support.values()).count(support[best]) > 1
+    doubt = ", though not at which hour (set timezone)" if is_tied else ""
+    days = export.days(best)
+    notes.note_file(f"the jobs show that the clock changed on {days}{doubt}; times allow for it")
+    return best
+
+
+def _note_possible_change(export: "_Export", notes: RowNotes) -> None:
+    for zone in map(ZoneInfo, _USUAL_ZONES):
+        for change in export.changes_in(zone):
+            if export.support(zone) == 0 and export.has_wait_across(change):
                 notes.note_file(
                     f"jobs waited through {change.low[:10]}, when some clocks changed. "
                     "If yours did, set timezone, or their waits are wrong by an hour"
@@ -98,6 +103,7 @@ class _Export:
     def __init__(self, lines: list[Line], table: Table) -> None:
         self._rows = [line.row for line in lines]
         self._times = TimeColumns(table)
+        self._support: dict[ZoneInfo, int] = {}
         self._columns = [column for column in _DATE_COLUMNS if column in table.names]
         self._separator = self._rows[0]["submit"][10]
         cells = [row[column] for column in self._columns for row in self._rows]
@@ -117,8 +123,16 @@ class _Export:
                 changes.append(_Change(self._text(low), self._text(high), shift))
         return changes
 
-    def support(self, change: _Change) -> int:
-        """Count the rows that speak for a change, less those that speak against it."""
+    def days(self, zone: ZoneInfo) -> str:
+        return ", ".join(change.low[:10] for change in self.changes_in(zone))
+
+    def support(self, zone: ZoneInfo) -> int:
+        """Count the rows that speak for a zone's changes, less those that speak against them."""
+        if zone not in self._support:
+            self._support[zone] = sum(map(self._votes, self.changes_in(zone)))
+        return self._support[zone]
+
+    def _votes(self, change: _Change) -> int:
         low, high, shift = change
         votes = 0
         for row in self._rows:
@@ -145,31 +159,50 @@ class _Export:
             for row in self._rows
         )
 
-    def rewrite(self, zone: ZoneInfo, changes: list[_Change]) -> int:
+    def rewrite(self, zone: ZoneInfo) -> int:
         """Rewrite all dates, and count the rows for which that is a guess."""
-        assert self._first is not None  # or there would be no changes
+        changes = self.changes_in(zone)
         repeated = [change for change in changes if change.shift < _NO_SHIFT]
         second_hour_ids = {change: self._first_id_in_second_hour(change) for change in repeated}
         unclear = 0
         for row in self._rows:
-            dates = {column: date for column in self._columns if (date := _date(row[column]))}
-            choices = {column: _readings(date, zone, self._first) for column, date in dates.items()}
-            for change, first_id in second_hour_ids.items():
-                is_in_doubt = change.low <= row["submit"] < change.high and "submit" in choices
-                if is_in_doubt and first_id is not None and self._is_in_id_order(row):
-                    is_second = _id_number(row) >= first_id
-                    choices["submit"] = [choices["submit"][-1 if is_second else 0]]
-            readings = [
-                dict(zip(choices, each, strict=True)) for each in product(*choices.values())
-            ]
-            if len(readings) > 1:
-                readings = [each for each in readings if self._is_possible(row, each)] or readings
-                readings.sort(key=_wait)
-                unclear += len({(each.get("submit"), each.get("start")) for each in readings}) > 1
-            for column, date in readings[0].items():
-                if date != dates[column]:
-                    row[column] = self._text(date)
+            cells = [row[column] for column in self._columns]
+            if max(cells) < changes[0].low:
+                continue
+            choices = {
+                column: self._readings(date, zone)
+                for column, cell in zip(self._columns, cells, strict=True)
+                if (date := _date(cell))
+            }
+            if any(len(each) > 1 for each in choices.values()):
+                self._order_by_id(row, choices, second_hour_ids)
+                likeliest, *others = self._possible_dates(row, choices)
+                unclear += any(_queue_times(each) != _queue_times(likeliest) for each in others)
+                choices = {column: [date] for column, date in likeliest.items()}
+            for column, (date,) in choices.items():
+                row[column] = self._text(date)
         return unclear
+
+    def _readings(self, date: datetime, zone: ZoneInfo) -> list[datetime]:
+        """List what a local date may mean. In the hour that comes twice, it has two meanings."""
+        assert self._first is not None  # or there would be no changes
+        earlier = on_first_clock(date, zone, self._first)
+        later = on_first_clock(date.replace(fold=1), zone, self._first)
+        return [earlier, later] if later > earlier else [earlier]
+
+    def _order_by_id(
+        self, row: Row, choices: _Choices, second_hour_ids: dict[_Change, int | None]
+    ) -> None:
+        """Keep the one reading of the submit time that the order of the ids allows."""
+        for change, first_id in second_hour_ids.items():
+            is_in_doubt = change.low <= row["submit"] < change.high and "submit" in choices
+            if is_in_doubt and first_id is not None and self._is_in_id_order(row):
+                choices["submit"] = [choices["submit"][-1 if _id_number(row) >= first_id else 0]]
+
+    def _possible_dates(self, row: Row, choices: _Choices) -> list[dict[str, datetime]]:
+        """List the ways to read a row that agree with it, those with the shortest wait first."""
+        ways = [dict(zip(choices, each, strict=True)) for each in product(*choices.values())]
+        return sorted([each for each in ways if self._is_possible(row, each)] or ways, key=_wait)
 
     def _first_id_in_second_hour(self, change: _Change) -> int | None:
         """Find where the submit times go back as the ids go up, if they do so just once."""
@@ -189,7 +222,11 @@ class _Export:
         return {row["name"]: row for row in reversed(self._rows)}
 
     def _is_possible(self, row: Row, dates: dict[str, datetime]) -> bool:
-        if any(later < earlier for earlier, later in pairwise(dates.values())):
+        # A job that was cancelled while it waited may have an eligible time after its end.
+        in_order = [
+            date for column, date in dates.items() if column != "eligible" or "start" in dates
+        ]
+        if any(later < earlier for earlier, later in pairwise(in_order)):
             return False
         excess = self._excess(row, dates.get("start"), dates.get("end"))
         return excess is None or abs(excess) <= _SLACK
@@ -213,13 +250,6 @@ class _Export:
 def on_first_clock(date: datetime, zone: ZoneInfo, first: datetime) -> datetime:
     """Give a local date as the clock of the local date `first` would have shown it."""
     return date - (_offset(date, zone) - _offset(first, zone))
-
-
-def _readings(date: datetime, zone: ZoneInfo, first: datetime) -> list[datetime]:
-    """List what a local date may mean. In the hour that comes twice, it has two meanings."""
-    earlier = on_first_clock(date, zone, first)
-    later = on_first_clock(date.replace(fold=1), zone, first)
-    return [earlier, later] if later > earlier else [earlier]
 
 
 def _offset(date: datetime, zone: ZoneInfo) -> timedelta:
@@ -263,3 +293,7 @@ def _wait(dates: dict[str, datetime]) -> timedelta:
     if "start" not in dates or "submit" not in dates:
         return _NO_SHIFT
     return abs(dates["start"] - dates["submit"])
+
+
+def _queue_times(dates: dict[str, datetime]) -> tuple[datetime | None, datetime | None]:
+    return dates.get("submit"), dates.get("start")

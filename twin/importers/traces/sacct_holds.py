@@ -5,30 +5,29 @@ gets the cause instead, so that the time moves with the simulated schedule.
 """
 
 import re
-from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cache
 
 from twin.core.errors import first_few
 from twin.core.table import Row
-from twin.core.time import MINUTE, SECOND
+from twin.core.time import SECOND
 from twin.importers.skipped_rows import RowNotes
+from twin.importers.traces.array_throttles import FREED_WITHIN_NS, add_throttle
 from twin.importers.traces.submit_line import NO_OPTIONS, SubmitOptions, parse_submit_line
 from twin.importers.traces.trace_job import TraceJob
-from twin.models.jobs import Throttle
 
-# Slurm frees a job in a pass after the end that it waited for. By default one runs each minute.
-_FREED_WITHIN_NS = 2 * MINUTE
 _AFTER_AN_END = ("afterany", "afterok", "afternotok", "afterburstbuffer", "aftercorr")
 _ID = re.compile(r"(?P<job>[0-9]{1,18})(?:_(?P<task>[0-9]+))?")
 
 
 @dataclass(slots=True)
 class Submitted:
-    """A job with its first row."""
+    """A job with its first row, whose state is that of its last attempt once they are joined."""
 
     job: TraceJob
     row: Row
     max_running: int = 0  # of its array, if the row's id shows it
+    options: SubmitOptions = NO_OPTIONS
 
     @property
     def state(self) -> str:
@@ -37,23 +36,24 @@ class Submitted:
 
 def add_holds(records: list[Submitted], notes: RowNotes) -> None:
     """Give the jobs their nice values, dependencies and throttles."""
-    by_line: dict[str, SubmitOptions] = {}
-    marked = []
+    parse = cache(parse_submit_line)
     for record in records:
-        line = record.row.get("submit_line", "")
-        if line not in by_line:
-            by_line[line] = parse_submit_line(line)
-        options = by_line[line]
-        if options is not NO_OPTIONS or record.max_running:
-            record.job.nice = options.nice
-            marked.append((record, options))
-    if not marked:
-        return
-    submissions = _Submissions(records)
-    _add_throttles(marked, submissions, notes)
-    for record, options in marked:
-        if options.dependency:
-            _add_dependencies(record, options, submissions)
+        record.options = parse(record.row.get("submit_line", ""))
+        record.job.nice = record.options.nice
+    dependent = [record for record in records if record.options.dependency]
+    tasks = [record for record in records if "_" in record.job.name]
+    submissions = _Submissions(records if dependent else tasks)
+    exceeded = []
+    for array, max_running in _arrays(tasks, submissions):
+        if not add_throttle(array.all_jobs, max_running):
+            exceeded.append(str(array.number))
+    if exceeded:
+        notes.note_file(
+            f"more tasks of an array ran at once than its throttle allows ({first_few(exceeded)}), "
+            "as they do after scontrol has raised it; the throttle counts"
+        )
+    for record in dependent:
+        _add_dependencies(record, submissions)
 
 
 @dataclass
@@ -138,59 +138,23 @@ def _is_reuse(job: TraceJob, task: str | None, last: _Submission) -> bool:
     return task in last.jobs or None in last.jobs
 
 
-def _add_throttles(
-    marked: list[tuple[Submitted, SubmitOptions]], submissions: _Submissions, notes: RowNotes
-) -> None:
+def _arrays(tasks: list[Submitted], submissions: _Submissions) -> list[tuple[_Submission, int]]:
+    """List the arrays, each with its stated throttle or 0."""
     arrays: dict[tuple[int, int], tuple[_Submission, int]] = {}
-    for record, options in marked:
+    for record in tasks:
         array = submissions.of_job.get(record.job.name)
-        if array is None or None in array.jobs:
+        if array is None:
             continue
         if record.max_running:  # the id has the present value, which may have been changed
             arrays[array.order] = (array, record.max_running)
-        elif options.max_running:
-            arrays.setdefault(array.order, (array, options.max_running))
-    exceeded = []
-    for array, max_running in arrays.values():
-        tasks = array.all_jobs
-        _throttle(tasks, Throttle(tasks[0].name, max_running))
-        if _most_at_once(tasks) > max_running:
-            exceeded.append(str(array.number))
-    if exceeded:
-        notes.note_file(
-            f"more tasks of an array ran at once than its throttle allows ({first_few(exceeded)}), "
-            "as they do after scontrol has raised it; the throttle counts"
-        )
+        else:
+            arrays.setdefault(array.order, (array, record.options.max_running))
+    return list(arrays.values())
 
 
-def _throttle(tasks: list[TraceJob], throttle: Throttle) -> None:
-    """Give the tasks their throttle, in place of the eligible times that it explains."""
-    ends_ns = sorted(task.end_ns for task in tasks if task.withdrawn_ns is None)
-    first = min(tasks, key=lambda task: task.eligible_ns or task.submit_ns)
-    first_eligible_ns = first.eligible_ns
-    for task in tasks:
-        task.throttle = throttle
-        if task.eligible_ns is None:
-            continue
-        ended = bisect_right(ends_ns, task.eligible_ns + SECOND)  # times are cut to seconds
-        follows_an_end = ended and task.eligible_ns - ends_ns[ended - 1] <= _FREED_WITHIN_NS
-        if follows_an_end or task.eligible_ns == task.withdrawn_ns:
-            task.eligible_ns = first_eligible_ns
-
-
-def _most_at_once(tasks: list[TraceJob]) -> int:
-    ran = [task for task in tasks if task.withdrawn_ns is None]
-    ends_ns = sorted(task.end_ns for task in ran)
-    starts_ns = sorted(task.end_ns - task.duration_ns for task in ran)
-    running = (
-        started - bisect_right(ends_ns, start_ns + SECOND)
-        for started, start_ns in enumerate(starts_ns, start=1)
-    )
-    return max(running, default=0)
-
-
-def _add_dependencies(record: Submitted, options: SubmitOptions, submissions: _Submissions) -> None:
+def _add_dependencies(record: Submitted, submissions: _Submissions) -> None:
     job = record.job
+    options = record.options
     names, last_end_ns = submissions.awaited(job, options.dependency)
     if not names:
         return
@@ -199,5 +163,5 @@ def _add_dependencies(record: Submitted, options: SubmitOptions, submissions: _S
     job.after = names
     if job.eligible_ns is None or options.is_deferred or job.eligible_ns == job.withdrawn_ns:
         return
-    if job.eligible_ns - last_end_ns <= _FREED_WITHIN_NS:
+    if job.eligible_ns - last_end_ns <= FREED_WITHIN_NS:
         job.eligible_ns = None

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from twin.core.errors import InputError, first_few, shown
+from twin.core.errors import InputError, counted, first_few, shown
 from twin.core.table import Row, Table
 from twin.core.time import HOUR, MINUTE
 from twin.importers.missing import ABSENT
@@ -47,6 +47,7 @@ def sacct_jobs(
     reader = _LineReader(table, notes, parser, lines)
     records = [record for line in lines for record in reader.read(line)]
     records = _with_attempts_joined(records, notes)
+    _note_cut_short(records, notes)
     records = _with_components_joined(records, notes)
     add_holds(records, notes)
     return SacctJobs([record.job for record in records], rows, zone)
@@ -235,6 +236,16 @@ def _join_attempts(first: Submitted, later: list[Submitted]) -> None:
             if job.time_limit_ns and attempt.time_limit_ns:  # it may have been changed
                 job.time_limit_ns = max(job.time_limit_ns, attempt.time_limit_ns)
         previous = record
+    first.row["state"] = previous.state
+
+
+def _note_cut_short(records: list[Submitted], notes: RowNotes) -> None:
+    cut_short = [each.job.name for each in records if each.state in ("PREEMPTED", "REQUEUED")]
+    if cut_short:
+        notes.note_file(
+            f"{counted(len(cut_short), 'job')} ({first_few(cut_short)}) did not run again after "
+            "being preempted or requeued; the last attempt counts as the whole job"
+        )
 
 
 def _with_components_joined(records: list[Submitted], notes: RowNotes) -> list[Submitted]:

@@ -59,7 +59,7 @@ def _kind(site: Site, pool: str | None, gpus: int, limit_ns: int | None) -> dict
     """Make up jobs that fit a pool, and whose work is in proportion to `gpus`."""
     allowed = site.allowed(pool, None)
     most_gpus = max(site.gpus_in(allowed & kind.nodes) for kind in site.kinds)
-    sizes = {size: weight for size, weight in _SIZES.items() if size <= most_gpus}
+    sizes = {size: weight for size, weight in _SIZES.items() if size <= max(most_gpus / 4, 1)}
     mean_size = sum(size * weight for size, weight in sizes.items()) / sum(sizes.values())
     longest_ns = min(limit_ns or _LONGEST_JOB_NS, _LONGEST_JOB_NS)
     longest = time_text(longest_ns)

@@ -172,13 +172,13 @@ class _AccountTree:
             own = self._limits.read(account.settings, INHERITED_LIMITS, name, "accounts")
             inherited[name] = inherited[account.parent] | own
             section[name] = self._account(name, account, inherited[name])
-        for name in reversed(self._accounts):  # each before its parent
-            if section[name].get("shares") == "parent":
-                self._dissolve(name, section)
-        if ROOT in section:
-            section[ROOT].pop("shares", None)  # it has no siblings
-            if not section[ROOT]:
-                self._remove(ROOT, section)
+        root = section.get(ROOT, {})
+        root.pop("shares", None)  # it has no siblings
+        if not root:  # then the scenario does without it
+            section.pop(ROOT, None)
+            for keys in section.values():
+                if keys["parent"] == ROOT:
+                    del keys["parent"]
         return section
 
     def _account(self, name: str, account: Account, inherited: Limits) -> dict[str, Any]:
@@ -208,9 +208,6 @@ class _AccountTree:
         """Take the association that is for every partition, or else the first."""
         first, *others = sorted(associations, key=lambda each: bool(each.partition))
         keys = present(shares=_shares(first.settings))
-        if keys.get("shares") == "parent":
-            del keys["shares"]
-            self._left_out.add_of(name, "users", "Fairshare=parent, taken as 1")
         keys |= self._limits.read(
             first.settings, {**GROUP_LIMITS, **INHERITED_LIMITS}, name, "users"
         )
@@ -218,26 +215,6 @@ class _AccountTree:
         if others or (first.partition and keys):
             self._left_out.add_of(name, "users", "shares and limits by Partition, taken as one set")
         return keys
-
-    def _dissolve(self, name: str, section: dict[str, Any]) -> None:
-        """With Fairshare=parent, those below an account compete with its siblings."""
-        keys = section[name]
-        if keys.keys() == {"parent", "shares"}:
-            self._remove(name, section)
-            return
-        below = [each for each in section.values() if each.get("parent") == name]
-        below += keys.get("users", {}).values()
-        keys["shares"] = sum(each.get("shares", 1) for each in below)
-        self._left_out.add_of(name, "accounts", "Fairshare=parent, taken as the sum of those below")
-
-    def _remove(self, name: str, section: dict[str, Any]) -> None:
-        """Take an account out, and put its sub-accounts in its place."""
-        parent = section.pop(name).get("parent")
-        for keys in section.values():
-            if keys.get("parent") == name and parent:
-                keys["parent"] = parent
-            elif keys.get("parent") == name:
-                del keys["parent"]
 
 
 def _shares(settings: Settings) -> int | str | None:

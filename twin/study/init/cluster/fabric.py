@@ -50,7 +50,7 @@ def _lines(tree: SwitchTree, kept: set[str], missing: list[str]) -> Iterator[str
     extra = missing
     for tier, starts in enumerate(tree.starts):
         key = "Switches" if tier else "Nodes"
-        switches = {}
+        switches: dict[int, str] = {}
         for start, stop in pairwise(starts):
             members = [below[index] for index in range(start, stop) if index in below]
             if members:

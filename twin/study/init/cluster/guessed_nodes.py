@@ -100,7 +100,7 @@ def _from_peak_use(runs: Sequence[TraceJob], files: ClusterFiles) -> dict[str, N
     usual_type = next(iter(_usual_type(runs)), None)
     for run in runs:
         by_type.setdefault(run.gpu_type or usual_type, []).append(run)
-    nodes = {}
+    nodes: dict[str, Node] = {}
     for gpu_type, of_type in by_type.items():
         size = _gpus_per_node(of_type)
         # A job that needs several nodes has them whole.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from twin.importers.slurm.settings import Setting, Settings
+from twin.scenario.cluster import MOST_NODES
 from twin.study.init.cluster.nodes import Machines
 from twin.study.init.cluster.unmodelled import LeftOut
 from twin.study.init.draft import time_text
@@ -33,12 +34,12 @@ class LimitReader:
     def __init__(self, is_enforced: bool, machines: Machines, left_out: LeftOut) -> None:
         self._is_enforced = is_enforced
         self._left_out = left_out
-        types = {node.gpu_types for node in machines.nodes.values()}
-        only_type = types.pop() if len(types) == 1 else ()
-        self._gpu_names = [
-            "gres/gpu",
-            *(f"gres/gpu:{each}" for each in only_type if len(only_type) == 1),
-        ]
+        nodes = set(machines.nodes.values())
+        self._most_gpus_per_node = max((node.gpus for node in nodes), default=0)
+        self._gpu_names = ["gres/gpu"]
+        types = {gpu_type for node in nodes for gpu_type in node.gpu_types or ("",)}
+        if len(types) == 1:  # a limit on that type is then one on all GPUs
+            self._gpu_names.append(f"gres/gpu:{types.pop()}")
         self.has_dropped_some = False
 
     def read(self, settings: Settings, names: Names, owner: str, kind: str) -> Limits:
@@ -67,7 +68,12 @@ class LimitReader:
         if not all(each.value for each in resources):
             raise setting.error("a list of resources", "Write it like cpu=64,gres/gpu=8.")
         limits = [each for name in self._gpu_names if (each := resources.take(name))]
+        counts = [each.count() for each in limits if not each.is_unlimited]
+        nodes = resources.take("node") if self._most_gpus_per_node else None
+        if nodes and not nodes.is_unlimited:
+            counts.append(min(nodes.count(), MOST_NODES) * self._most_gpus_per_node)
+            self._left_out.add_of(owner, kind, f"{setting.name} of node, taken as their GPUs")
         for other in resources.left():
             if not other.is_unlimited:
                 self._left_out.add_of(owner, kind, f"{setting.name} of {other.name}")
-        return min((each.count() for each in limits if not each.is_unlimited), default=None)
+        return min(counts, default=None)

@@ -23,7 +23,7 @@ _OUT_OF_SERVICE = re.compile(
 )
 _MOST_ITEMS = 100_000  # that a scenario may have
 _EPOCH = datetime(1970, 1, 1)
-_YEAR_NS = 365 * DAY
+_MARGIN_NS = 30 * DAY  # time limits reach past the last job, and a variant may run for longer
 
 
 class _Window(NamedTuple):
@@ -60,9 +60,7 @@ class _Clock:
     def __init__(self, history: JobTrace) -> None:
         self._history = history
         self._origin_ns = min(run.submit_ns for run in history.runs)
-        # A reservation after the last job still keeps out those whose time limit reaches it.
-        longest_ns = max(min(run.time_limit_ns or 0, _YEAR_NS) for run in history.runs)
-        self._last_ns = max(run.end_ns for run in history.runs) + longest_ns - self._origin_ns
+        self._last_ns = max(run.end_ns for run in history.runs) + _MARGIN_NS - self._origin_ns
 
     def agrees_with(self, period: Period) -> bool:
         return period.is_local == self._history.has_local_dates
@@ -113,7 +111,7 @@ class _Items:
                 unflagged.append(period.name)
             self._reserved.setdefault((window, period.name), set()).update(nodes)
             taken += 1
-        self._took(path, taken, counted(len(periods), "reservation"))
+        self._took(path, counted(taken, "reservation"), len(periods))
         if unflagged:
             self._draft.guessed.append(
                 f"No job could use the reservations {first_few(dict.fromkeys(unflagged))}. "
@@ -163,7 +161,7 @@ class _Items:
             for node in nodes:
                 self._drained.setdefault(node, []).append(window)
             taken += bool(nodes)
-        self._took(path, taken, counted(len(periods), "node event"))
+        self._took(path, counted(taken, "node event"), len(periods))
         if other_states:
             states = ", ".join(dict.fromkeys(other_states))
             self._draft.not_modelled.append(
@@ -200,13 +198,11 @@ class _Items:
             if window:
                 yield period, window
 
-    def _took(self, path: Path, taken: int, of_all: str) -> None:
+    def _took(self, path: Path, taken: str, in_all: int) -> None:
         if self._clock is None:
             self._draft.took(path, "nothing, as there is no job history to set its times against.")
         else:
-            self._draft.took(
-                path, f"{taken:,} of {of_all}, which kept jobs off GPU nodes in that time."
-            )
+            self._draft.took(path, f"{taken} that kept jobs off GPU nodes, of {in_all:,} in all.")
 
     def write(self) -> None:
         drained: dict[_Window, set[int]] = {}

@@ -151,4 +151,6 @@ def _add_hardware(machines: Machines, gpus: dict[str, str], draft: Draft) -> Non
 
 
 def _span(hosts: list[str]) -> str:
-    return hosts[0] if len(hosts) == 1 else f"{hosts[0]} to {hosts[-1]}"
+    if len(hosts) > 2 and hosts == sorted(hosts, key=_natural_order):
+        return f"{hosts[0]} to {hosts[-1]}"
+    return first_few(hosts)

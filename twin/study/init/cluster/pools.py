@@ -36,6 +36,21 @@ def add_pools(files: ClusterFiles, machines: Machines, draft: Draft) -> None:
         if name in files.config.partitions:
             keys |= _rules(files.config.partitions[name].settings, files.config.settings)
     draft.set("cluster.pools", pools)
+    _take_what_the_history_shows(files, draft)
+
+
+def _take_what_the_history_shows(files: ClusterFiles, draft: Draft) -> None:
+    """Some settings need no key, as Slurm applied them to each job before it recorded the job."""
+    if not files.history:
+        return
+    runs = files.history.runs
+    partitions = [partition.settings for partition in files.config.partitions.values()]
+    if "time_limit" in files.history.columns:
+        for settings in partitions:
+            settings.take("DefaultTime")
+    is_billed = any(run.billing != run.cpus for run in runs)
+    if is_billed and list(filter(None, [each.take("TRESBillingWeights") for each in partitions])):
+        draft.guessed.append("Each job's billing in the history follows TRESBillingWeights.")
 
 
 def _rules(settings: Settings, cluster: Settings) -> dict[str, Any]:

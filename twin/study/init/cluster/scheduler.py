@@ -8,7 +8,7 @@ from twin.importers.slurm.settings import Setting, Settings
 from twin.scenario.scheduler import Multifactor, SlurmBackfill
 from twin.study.init.cluster.files import ClusterFiles
 from twin.study.init.cluster.preemption import preempt_mode, preempts_by
-from twin.study.init.cluster.unmodelled import LeftOut, matters
+from twin.study.init.cluster.unmodelled import LeftOut
 from twin.study.init.draft import Draft, present, time_text
 
 _WEIGHTS = {
@@ -86,8 +86,9 @@ def _gpu_weight(setting: Setting | None, left_out: LeftOut) -> float:
         return 0
     parts = setting.parts()
     weight = parts.take("gres/gpu")
-    for other in filter(matters, parts.left()):
-        left_out.add(Setting(setting.name, str(other), other.place))
+    for other in parts.left():
+        if other.value != "0":
+            left_out.add(Setting(setting.name, str(other), other.place))
     number = weight.number() if weight else 0.0
     return int(number) if number.is_integer() else number
 
@@ -149,8 +150,7 @@ def _within(setting: Setting | None, accepted: range, draft: Draft) -> int:
 
 
 def _add_killing(files: ClusterFiles, draft: Draft) -> None:
-    over = files.config.settings.take("OverTimeLimit")
-    over_ns = over.time_ns() if over else 0
+    over_ns = _over_time_limit_ns(files, draft)
     if not files.config.settings and files.history:
         overran = sum(
             run.duration_ns > run.time_limit_ns + _KILLED_WITHIN_NS
@@ -164,3 +164,21 @@ def _add_killing(files: ClusterFiles, draft: Draft) -> None:
             )
     draft.set("scheduler.kill_at_time_limit", over_ns is not None)
     draft.set("scheduler.over_time_limit", time_text(over_ns or None))
+
+
+def _over_time_limit_ns(files: ClusterFiles, draft: Draft) -> int | None:
+    """Read the OverTimeLimit of the pools if they agree, and else that of the cluster."""
+    config = files.config
+    of_cluster = config.settings.take("OverTimeLimit")
+    over_ns = of_cluster.time_ns() if of_cluster else 0
+    pools = draft.get("cluster.pools") or {}
+    by_pool = {}
+    for name in pools.keys() & config.partitions.keys():
+        own = config.partitions[name].settings.peek("OverTimeLimit")
+        by_pool[name] = own.time_ns() if own else over_ns
+    if len(set(by_pool.values())) == 1:
+        over_ns = next(iter(by_pool.values()))
+    for name, own_ns in by_pool.items():
+        if own_ns == over_ns:
+            config.partitions[name].settings.take("OverTimeLimit")
+    return over_ns

@@ -54,7 +54,7 @@ def _note_config(files: ClusterFiles, draft: Draft) -> None:
     words = {"setting": "scheduling settings", "nodename": "nodes", "partitionname": "partitions"}
     for path, contents in files.config.contents.items():
         gave = ", ".join(word for kind, word in words.items() if contents[kind])
-        draft.took(path, f"{gave or 'the lines of the configuration that it holds'}.")
+        draft.took(path, f"{gave or 'the lines that an Include asks for'}.")
     draft.warnings += files.config.warnings
 
 

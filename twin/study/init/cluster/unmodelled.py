@@ -16,7 +16,7 @@ def _names(text: str) -> re.Pattern[str]:
     return re.compile("|".join(text.replace("*", r"\w*").split()), re.IGNORECASE)
 
 
-# Daemons, logs, security, launching and accounting. What billing weighs is in the job history.
+# Daemons, logs, security, launching and accounting.
 _HARMLESS_IN_CLUSTER = _names("""
     AccountingStorage* AccountingStore* AcctGather* AllowSpecResourcesUsage Auth* Backup* Bcast*
     BatchStartTimeout BOOT_TIME Cert* CliFilter* ClusterName CommunicationParameters Control*
@@ -24,7 +24,7 @@ _HARMLESS_IN_CLUSTER = _names("""
     DisableRootJobs EioTimeout EnforcePartLimits EpilogMsgTime EpilogTimeout ExtSensors*
     FastSchedule FirstJobId GetEnvTimeout GpuFreqDef GresTypes GroupUpdate* HASH_VAL HashPlugin
     HealthCheck* HttpParserType InactiveLimit InteractiveStepOptions JobAcctGather* JobComp*
-    JobContainerType JobCredential* JobFileAppend JobRequeue KeepAliveTime KillOnBadExit KillWait
+    JobContainerType JobCredential* JobFileAppend JobRequeue KeepAliveTime KillOnBadExit
     Launch* LicenseParameters LogTimeFormat Mail* MaxArraySize MaxBatchRequeue MaxDBDMsgs MaxJobId
     MaxNodeCount MaxStepCount MaxTasksPerNode MessageTimeout Metrics* MinJobAge Mpi* NamespaceType
     NEXT_JOB_ID PluginDir PlugStackConfig PrEp* PrivateData ProctrackType PrologEpilogTimeout
@@ -38,36 +38,45 @@ _HARMLESS_IN_CLUSTER = _names("""
 """)
 _HARMLESS_IN_PARTITION = _names("""
     AllocNodes CpuBind Default DisableRootJobs Hidden PowerDownOnIdle ResumeTimeout SuspendTimeout
-    Total* TRES TRESBillingWeights
+    Total* TRES
 """)
-# They matter to jobs that Slurm has already accepted or refused, or hardly at all.
 _HARMLESS_IN_NODE = _names("""
     ActiveFeatures Alloc* Arch Ave* BcastAddr Boards BootTime Cap* CfgTRES Comment Cores* CpuBind
     CPU* Current* ExtSensors* Extra Gres* Instance* LastBusyTime MCS_label *Mem* NextState NodeAddr
     NodeHostname OS Owner Parameters Partitions Port Reason ReservationName Restricted*
     ResumeAfterTime SlurmdStartTime Sockets* State Threads* TmpDisk Topology TRES* Version Weight
 """)
-# The values with which a setting does what twin does, besides zero and its like.
+# These do nothing while they are 0, NO, ALL or UNLIMITED, as scontrol shows them by default.
+_OFF_BY_DEFAULT = _names("""
+    Allow* CompleteWait DefaultTime DefMem* Exclusive* GraceTime LLN MaxCPUs* MaxMem* MaxNodes
+    MinNodes OverSubscribe PreemptExemptTime PreemptMode PriorityWeightAssoc ReqResv ResvOverRun
+    RootOnly Shared SuspendTime
+""")
+_OFF = ("0", "0 sec", "0 min", "00:00:00", "no", "off", "all", "disabled")
+# The values with which other settings do what twin does, or close to it.
 _AS_MODELLED = {
     "fairsharedampeningfactor": ("1",),
+    "killwait": ("30", "30 sec"),
+    "minnodes": ("1",),
     "maxjobcount": ("10000",),
     "mcsplugin": ("mcs/none",),
     "preempttype": ("preempt/none",),
     "priorityflags": ("max_tres", "max_tres_gres"),
     "prioritysitefactorplugin": ("site_factor/none",),
     "selecttype": ("select/cons_tres",),
+    "selecttypeparameters": ("cr_core", "cr_cpu", "cr_core_memory", "cr_cpu_memory"),
     "state": ("up",),
     "topologyplugin": ("topology/none", "topology/default", "topology/flat"),
 }
-_NOTHING = ("0", "0 sec", "0 min", "00:00:00", "0.000000", "no", "off", "all", "false", "disabled")
-_CONSUMES_CPUS = re.compile(r"cr_(core|cpu|socket)", re.IGNORECASE)
 
 
-def matters(setting: Setting) -> bool:
-    """Say whether a setting has a value that changes anything."""
+def _matters(setting: Setting) -> bool:
+    """Say whether a setting has a value that may change anything."""
     value = setting.value.lower()
-    as_modelled = _AS_MODELLED.get(setting.name.lower(), ())
-    return not (setting.is_empty or setting.is_unlimited or value in (*_NOTHING, *as_modelled))
+    if setting.is_empty or value in _AS_MODELLED.get(setting.name.lower(), ()):
+        return False
+    is_off = setting.is_unlimited or value in _OFF
+    return not (is_off and _OFF_BY_DEFAULT.fullmatch(setting.name))
 
 
 class LeftOut:
@@ -96,13 +105,11 @@ class LeftOut:
 def note_config(config: Config, draft: Draft, left_out: LeftOut) -> None:
     """Add what is left of the configuration, once all that is modelled has been taken."""
     for setting in _left(config.settings, _HARMLESS_IN_CLUSTER):
-        if not _is_about_cpus_alone(setting):
-            left_out.add(setting)
-    for name in draft.get("cluster.pools") or config.partitions:
-        if name not in config.partitions:
-            continue
-        for setting in _left(config.partitions[name].settings, _HARMLESS_IN_PARTITION):
-            if str(setting).lower() != "minnodes=1" and not _is_about_cpus_alone(setting):
+        left_out.add(setting)
+    pools = draft.get("cluster.pools") or config.partitions
+    for name, partition in config.partitions.items():
+        if name in pools:  # the others have no GPUs
+            for setting in _left(partition.settings, _HARMLESS_IN_PARTITION):
                 left_out.add_of(name, "partitions", str(setting))
     for settings in config.node_settings:
         for setting in _left(settings, _HARMLESS_IN_NODE):
@@ -117,9 +124,6 @@ def note_config(config: Config, draft: Draft, left_out: LeftOut) -> None:
 
 
 def _left(settings: Settings, harmless: re.Pattern[str]) -> list[Setting]:
-    return [each for each in settings.left() if matters(each) and not harmless.fullmatch(each.name)]
-
-
-def _is_about_cpus_alone(setting: Setting) -> bool:
-    is_selection = setting.name.lower() == "selecttypeparameters"
-    return is_selection and bool(_CONSUMES_CPUS.fullmatch(setting.value))
+    return [
+        each for each in settings.left() if _matters(each) and not harmless.fullmatch(each.name)
+    ]
