@@ -66,7 +66,17 @@ def random_scenario(seed, jitter=0.0):
         scenario["services"] = [{"name": "s", "demand": demand, "swap_limit": 3}]
     if jitter:
         add_troubles(draw, scenario)
+    if seed % 3 == 0:
+        add_host_side(draw, scenario)
     return scenario
+
+
+def add_host_side(draw, scenario):
+    for job in scenario["jobs"]:
+        if "compute" in job:
+            job |= {"host": draw.choice([None, "0.21 s"]), "copy": draw.choice([None, "0.13 s"])}
+            loader = {"cpu": f"{draw.uniform(0.1, 6):.3f} s", "workers": draw.choice([0, 1, 4])}
+            job["data"] = job.get("data", {}) | loader
 
 
 def add_troubles(draw, scenario):
@@ -115,7 +125,7 @@ def test_the_ledger_and_the_energy_balance(simulate, seed):
     total = spent.pop("total")
     assert sum(spent.values()) == approx(total, rel=1e-12)
     assert min(spent.values()) >= 0
-    for name in JOB_CLASSES:
+    for name in spent.keys() & JOB_CLASSES:
         assert jobs[f"{name}_gpu_s"].sum() == approx(spent[name])
     # The meter and the jobs' ledgers are kept apart, so they check each other.
     beside_jobs = 50 * (spent["free"] + spent["stranded"] + spent["down"])

@@ -1,4 +1,4 @@
-"""What one iteration of a job takes: its compute, collectives, reads and checkpoints."""
+"""What one iteration of a job takes: its compute, collectives, loading and checkpoints."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -78,6 +78,10 @@ class IterationModel:
         checkpoints = None
         if profile.checkpoint:
             checkpoints = self._checkpoints(profile.checkpoint, checkpoint_bytes or 0, placement)
+        stretch = _stretch(job, placement)
+        data = profile.data
+        cpu_ns = round((data.cpu_ns or 0) * stretch) if data else 0
+        workers = data.workers if data and data.workers else 1  # else the training process itself
         return JobPlan(
             iterations=iterations,
             tail_ns=0,
@@ -90,7 +94,11 @@ class IterationModel:
             limit=reach.limit if reach else (),
             traffic=work.traffic,
             read=read,
-            prefetch=profile.data.prefetch if profile.data else 0,
+            prefetch=data.batches_ahead if data else 0,
+            cpu_ns=cpu_ns,
+            worker_turn_ns=cpu_ns // workers,
+            copy_ns=_exposed_copy_ns(profile, stretch, work.compute_ns),
+            host_ns=round((profile.host_ns or 0) * stretch),
             checkpoints=checkpoints,
             layout=layout,
         )
@@ -117,7 +125,7 @@ class IterationModel:
 
     def _work_as_given(self, job: Job, placement: Placement, reach: Reach | None) -> _Work:
         profile = job.profile
-        stretch = job.full_size / gpus_of(placement) / job.pace
+        stretch = _stretch(job, placement)
         compute_ns = profile.compute_ns or 0
         if not compute_ns and profile.data and profile.data.preset:
             _, older_gpu_ns, newer_gpu_ns = PRESETS[profile.data.preset]
@@ -135,6 +143,9 @@ class IterationModel:
             size /= job.pace
             parts.append((size, collectives.cost(kind, size, reach, self._routes.spec)))
         collective, traffic = self._transfers.collective(parts, reach, placement)
+        if profile.collective_overhead_ns:
+            overhead_ns = round(profile.collective_overhead_ns / job.pace)
+            collective = replace(collective, latency_ns=collective.latency_ns + overhead_ns)
         return _Work(compute_ns, 0, overlap_ns, collective, traffic)
 
     def _work_of_model(
@@ -193,3 +204,17 @@ class IterationModel:
         if copy_ns is None:
             return best_ns
         return max(best_ns, write.alone_ns)  # a background write must end before the next
+
+
+def _stretch(job: Job, placement: Placement) -> float:
+    """The factor on a job's given times, for its pace and for having fewer than its most GPUs."""
+    return job.full_size / gpus_of(placement) / job.pace
+
+
+def _exposed_copy_ns(profile: Profile, stretch: float, compute_ns: int) -> int:
+    """The copies, less the part of the input's copy that runs during compute."""
+    copy_ns = (profile.copy_ns or 0) * stretch
+    if profile.copy_overlap:
+        input_share = 1.0 if profile.copy_input is None else profile.copy_input
+        copy_ns -= min(input_share * copy_ns, compute_ns)
+    return round(copy_ns)

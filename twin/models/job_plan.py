@@ -54,9 +54,9 @@ class CheckpointPlan:
 class JobPlan:
     """A job's work on its GPUs: whole iterations, and then `tail_ns` of one more.
 
-    An iteration waits for its batch, computes, waits for its slowest rank, and communicates. The
-    last `overlap_ns` of the compute come after the communication has begun. A job that is given
-    only a duration is all tail.
+    An iteration waits for its batch, copies, waits for the host, computes, waits for its slowest
+    rank, and communicates. The last `overlap_ns` of the compute come after the communication has
+    begun. A job that is given only a duration is all tail.
     """
 
     iterations: int
@@ -70,7 +70,11 @@ class JobPlan:
     limit: tuple[Link, ...] = ()  # the links that limit its reach, by name
     traffic: Loads = ()  # bytes on each link of the fabric, in one iteration
     read: Transfer | None = None
-    prefetch: int = 0
+    prefetch: int = 0  # batches, of all the loader's workers together
+    cpu_ns: int = 0  # one worker's time for a batch
+    worker_turn_ns: int = 0  # the least time between two batches of the workers
+    copy_ns: int = 0  # that compute does not hide
+    host_ns: int = 0
     checkpoints: CheckpointPlan | None = None
     layout: ModelLayout | None = None  # of a job that is given as a model
     # Shared by plans that differ only in their length, and in the names of their links.
@@ -78,22 +82,28 @@ class JobPlan:
 
     communication_ns: int = field(init=False)  # that compute does not hide
     busy_ns: int = field(init=False)
+    load_ns: int = field(init=False)  # to read and prepare one batch
     data_wait_ns: int = field(init=False)  # in each iteration, once the loader is steady
     period_ns: int = field(init=False)
     cut_off: bool = field(init=False)  # whether it needs a link that is down
 
     def __post_init__(self) -> None:
         self.communication_ns = 0
-        self.data_wait_ns = 0
         self.cut_off = False
         if self.collective:
             self.communication_ns = max(self.collective.alone_ns - self.overlap_ns, 0)
             self.cut_off |= not self.collective.rate
         self.busy_ns = self.compute_ns + self.straggle_ns + self.communication_ns
+        self.busy_ns += self.copy_ns + self.host_ns
+        read_ns = 0
         if self.read:
-            hidden_ns = self.busy_ns if self.prefetch else 0
-            self.data_wait_ns = max(self.read.alone_ns - hidden_ns, 0)
+            read_ns = self.read.alone_ns
             self.cut_off |= not self.read.rate
+        self.load_ns = read_ns + self.cpu_ns
+        self.data_wait_ns = self.load_ns
+        if self.prefetch:  # storage, the workers or the room in the buffer may set the pace
+            between_batches_ns = max(read_ns, self.worker_turn_ns, self.load_ns // self.prefetch)
+            self.data_wait_ns = max(between_batches_ns - self.busy_ns, 0)
         if self.checkpoints:
             self.cut_off |= not self.checkpoints.write.rate
         self.period_ns = self.busy_ns + self.data_wait_ns
@@ -124,6 +134,10 @@ class JobPlan:
             traffic,
             self.read,
             self.prefetch,
+            self.cpu_ns,
+            self.worker_turn_ns,
+            self.copy_ns,
+            self.host_ns,
             self.checkpoints,
             self.layout,
             self.shape_key,
@@ -138,11 +152,16 @@ class JobPlan:
         return math.sqrt(math.expm1(jitter**2) + uneven**2)
 
     @property
+    def stalled_ns(self) -> int:
+        """The time in each iteration for which the GPUs wait for data, copies and the host."""
+        return self.data_wait_ns + self.copy_ns + self.host_ns
+
+    @property
     def alone_ns(self) -> int:
         """The run time with no other job and no cap."""
         total_ns = self.iterations * self.period_ns + self.tail_ns
-        if self.read and self.iterations:
-            total_ns += self.read.alone_ns - self.data_wait_ns  # nothing hides the first read
+        if self.iterations:
+            total_ns += self.load_ns - self.data_wait_ns  # nothing hides the first batch
         if self.checkpoints and self.iterations:
             every = self.checkpoints.interval(self.period_ns)
             blocked_ns = self.checkpoints.blocked_ns(every * self.period_ns)

@@ -1,6 +1,9 @@
 """The classes of GPU time. Every GPU-nanosecond is in exactly one."""
 
+from collections.abc import Iterable
+
 from twin.scenario.cluster import Gpu
+from twin.scenario.jobs import Profile
 
 CLASSES = (
     "compute",
@@ -11,6 +14,8 @@ CLASSES = (
     "checkpoint",
     "lost_work",
     "restart",
+    "copy",
+    "host",
     "serving",
     "reserved",
     "stranded",
@@ -26,6 +31,8 @@ CLASSES = (
     CHECKPOINT,
     LOST_WORK,
     RESTART,
+    COPY,
+    HOST,
     SERVING,
     RESERVED,
     STRANDED,
@@ -33,6 +40,14 @@ CLASSES = (
     DOWN,
 ) = range(len(CLASSES))
 JOB_CLASSES = CLASSES[:SERVING]
+HOST_SIDE_CLASSES = ("copy", "host")  # results have them only if some job has one of these keys
+
+
+def classes_left_out(profiles: Iterable[Profile]) -> tuple[str, ...]:
+    """The classes that the results of jobs with these profiles do not list."""
+    if any(each.host_ns is not None or each.copy_ns is not None for each in profiles):
+        return ()
+    return HOST_SIDE_CLASSES
 
 
 def job_draw_w(gpu: Gpu, gpus: int) -> list[float]:

@@ -69,10 +69,10 @@ def _gpu_ns_before(job: Job, end_ns: int) -> int:
 def _fixed_iteration_ns(job: Job) -> int:
     """The part of an iteration that is known without the fabric."""
     profile = job.profile
-    compute_ns = profile.compute_ns or 0
+    fixed_ns = (profile.compute_ns or 0) + (profile.host_ns or 0)
     if profile.communication_ns and not profile.overlap:
-        return compute_ns + profile.communication_ns
-    return compute_ns
+        return fixed_ns + profile.communication_ns
+    return fixed_ns
 
 
 def _mean_gpus(demand: Demand, start_ns: int, end_ns: int) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from twin.report.time_classes import TIME_CLASSES
+from twin.report.time_classes import TIME_CLASSES, gpu_seconds
 from twin.results.record import Record
 
 Event = dict[str, Any]
@@ -102,7 +102,7 @@ def _slice_events(pid: int, slices: Iterable[_Slice]) -> Iterator[Event]:
 def _counters(run: Record) -> Iterator[_Counter]:
     ledger = run.ledger[run.ledger.span_s > 0]
     for name, time_class in TIME_CLASSES.items():
-        if run.summary["gpu_seconds"][name]:
+        if gpu_seconds(run, name):
             gpus = ledger[f"{name}_gpu_s"] / ledger.span_s
             yield _Counter(_GPUS, time_class.label, "GPUs", ledger.time_s, gpus)
     for key in ("mean", "min", "max", "cap"):

@@ -77,7 +77,8 @@ class JobTable:
         for key in ("submit_s", "start_s", "end_s"):
             values[key] = numbers(jobs[key], digits=10)
         for name in JOB_CLASSES:
-            values[name] = numbers(jobs[f"{name}_gpu_s"] / 3600, digits=4)
+            if f"{name}_gpu_s" in jobs:
+                values[name] = numbers(jobs[f"{name}_gpu_s"] / 3600, digits=4)
         values["still_waits"] = jobs.still_waits.tolist()
         values |= _while_waiting(self._run, jobs)
         columns = [

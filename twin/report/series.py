@@ -12,13 +12,14 @@ import pandas as pd
 
 from twin.core.arrays import Indices
 from twin.report.time_classes import TIME_CLASSES
+from twin.results.job_columns import class_gpu_s
 from twin.results.record import Record
 
 _FOLLOWING_POINTS = 3  # in an iteration; with so many, the true wave is the strongest
 _EXACT_POINTS = 25  # with so many, any false wave is under 2% of the swing
 _ENVELOPE_ITERATIONS = 2  # every span this long holds a peak and a trough
 _MEAN_ITERATIONS = 10  # a mean over n of them keeps at most 1 / (π n) of the wave
-_ITERATING = ["compute", "communication", "data_wait", "throttle", "straggler"]
+_ITERATING = ["compute", "communication", "data_wait", "copy", "host", "throttle", "straggler"]
 
 
 def iteration_s(run: Record) -> float:
@@ -99,7 +100,7 @@ def gpu_states(run: Record) -> pd.DataFrame:
     How many GPUs iterate is exact in each row. How that time divides is a mean over more rows.
     """
     ledger = run.ledger
-    gpu_s = pd.DataFrame({name: ledger[f"{name}_gpu_s"].clip(lower=0) for name in TIME_CLASSES})
+    gpu_s = class_gpu_s(ledger, TIME_CLASSES).clip(lower=0)
     parts = smoothed(gpu_s[_ITERATING], ledger.span_s.median(), iteration_s(run)).clip(lower=0)
     shares = parts.div(parts.sum(axis=1), axis=0).fillna(0)
     gpu_s[_ITERATING] = shares.mul(gpu_s[_ITERATING].sum(axis=1), axis=0)

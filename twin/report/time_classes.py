@@ -18,6 +18,8 @@ TIME_CLASSES = {
     "serving": TimeClass("serving", "#6fb1e3"),
     "communication": TimeClass("communication", "#e69f00"),
     "data_wait": TimeClass("waiting for data", "#d55e00"),
+    "copy": TimeClass("memory copies", "#7b52ab"),
+    "host": TimeClass("waiting for the host", "#f4a582"),
     "checkpoint": TimeClass("checkpoints", "#cc79a7"),
     "throttle": TimeClass("power throttling", "#8c1d40"),
     "straggler": TimeClass("stragglers", "#8a6d3b"),
@@ -42,12 +44,17 @@ class Loss(NamedTuple):
         return TIME_CLASSES[self.name].label
 
 
+def gpu_seconds(run: Record, name: str) -> float:
+    """The run's GPU time in a class. Most runs list neither `copy` nor `host`."""
+    return run.summary["gpu_seconds"].get(name, 0.0)
+
+
 def losses(run: Record) -> list[Loss]:
     """List the run's losses, the largest first."""
     gpu_s = run.summary["gpu_seconds"]
     found = [
         Loss(name, gpu_s[name] / gpu_s["total"])
         for name in TIME_CLASSES
-        if name not in USEFUL and gpu_s[name]
+        if name not in USEFUL and gpu_seconds(run, name)
     ]
     return sorted(found, key=lambda loss: -loss.share)

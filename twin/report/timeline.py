@@ -11,7 +11,7 @@ from twin.report import occupancy, series
 from twin.report.findings.breaches import describe_breach, largest_breaches
 from twin.report.formatting import moment, watts
 from twin.report.page_data import numbers
-from twin.report.time_classes import TIME_CLASSES
+from twin.report.time_classes import TIME_CLASSES, gpu_seconds
 from twin.results.record import Record
 
 _OVERVIEW_POINTS = 300  # across the page; a phone can show no more
@@ -39,7 +39,7 @@ def timeline_data(run: Record) -> dict[str, Any]:
     """Give everything that the timeline draws of a run that has GPU time."""
     period_s = series.iteration_s(run)
     states = series.gpu_states(run)
-    states = states[[name for name in TIME_CLASSES if run.summary["gpu_seconds"][name]]]
+    states = states[[name for name in TIME_CLASSES if gpu_seconds(run, name)]]
     return {
         "gpus": run.summary["gpus"],
         "warmup_s": float(run.ledger.time_s.min()),

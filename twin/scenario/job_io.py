@@ -17,6 +17,7 @@ from twin.scenario.fields import (
     Rate,
     Section,
     Size,
+    Time,
     Whole,
     Word,
     conflict_error,
@@ -25,6 +26,7 @@ from twin.scenario.paths import named_file
 
 _MIN_ROWS_WITH_A_TOTAL = 4  # fewer samples, such as 1, 2 and 3, can add up by chance
 _MOST_PREFETCH = 1_000_000  # each batch that is read ahead is simulated
+MOST_WORKERS = 1024
 
 
 class DataPreset(NamedTuple):
@@ -43,14 +45,18 @@ PRESETS = {
 
 
 class Data(Section):
-    """What a job reads in each iteration, and how much its samples differ in compute cost."""
+    """How a job loads each batch, and how much its samples differ in compute cost."""
 
     read_bytes: Size | None = None
     """What the whole job reads in one iteration."""
     preset: Annotated[Literal["unet3d", "resnet50", "cosmoflow"], Word] | None = None
     """An MLPerf Storage workload. It gives defaults for `read` and for the job's `compute`."""
     prefetch: Annotated[Whole, Field(le=_MOST_PREFETCH)] = 2
-    """How many batches the data loader reads ahead of the one in use."""
+    """How many batches the data loader reads ahead of the one in use, for each of its `workers`."""
+    cpu_ns: Time | None = None
+    """The CPU time that one worker takes to prepare one GPU's batch, after it has been read."""
+    workers: Annotated[Whole, Field(le=MOST_WORKERS)] | None = None
+    """Loader processes for each GPU. With 0, loading is part of the step. Default with `cpu`: 0."""
     samples_per_gpu: Annotated[Count, Field(le=1_000_000)] = 1
     """Samples for each GPU in one iteration. With a `model`, for each data-parallel replica."""
     cost_cv: Annotated[Number, Field(le=30)] = 0.0
@@ -61,6 +67,13 @@ class Data(Section):
     """Give each sample, largest first, to the GPU with the least work so far."""
     estimate_cv: Annotated[Number, Field(le=30)] = 0.0
     """The relative error of the cost estimates that `balanced` uses."""
+
+    @property
+    def batches_ahead(self) -> int:
+        """How many batches the whole loader may hold beyond the one in use."""
+        if self.workers is None and self.cpu_ns is None:
+            return self.prefetch
+        return self.prefetch * (self.workers or 0)
 
     @field_validator("costs", mode="before")
     @classmethod

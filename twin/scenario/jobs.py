@@ -19,6 +19,7 @@ from twin.scenario.cluster import GpuName, NodeNumber
 from twin.scenario.fields import (
     Amount,
     Count,
+    Flag,
     KeyedError,
     Number,
     Section,
@@ -40,11 +41,18 @@ GpuCount = Annotated[Count, Field(le=10**9)]
 _Nice = Annotated[int, Field(ge=-(2**31), le=2**31), BeforeValidator(scalars.read_whole_number)]
 
 _COLLECTIVE_FIELDS = tuple(f"{kind}_bytes" for kind in COLLECTIVES)
-_FIELDS_THAT_A_MODEL_REPLACES = ("compute_ns", *_COLLECTIVE_FIELDS, "communication_ns")
+_FIELDS_THAT_A_MODEL_REPLACES = (
+    "compute_ns",
+    *_COLLECTIVE_FIELDS,
+    "communication_ns",
+    "collective_overhead_ns",
+)
 _FIELDS_THAT_NEED_COMPUTE = (
     "iterations",
     *_COLLECTIVE_FIELDS,
     "communication_ns",
+    "host_ns",
+    "copy_ns",
     "jitter",
     "data",
     "checkpoint",
@@ -133,10 +141,20 @@ class Profile(ModelKeys):
     """The total that each GPU sends to the others in each iteration."""
     point_to_point_bytes: Size | None = None
     """What each GPU sends to its peer in the next node or, within one node, to the next GPU."""
+    collective_overhead_ns: Time | None = None
+    """What the collectives take beyond the fabric's model, such as waiting for other ranks."""
     communication_ns: Time | None = None
     """Instead of collectives: a fixed communication time in each iteration."""
     overlap: Annotated[Number, Field(le=1)] = 0.0
     """Communication starts when this share of the compute is left."""
+    host_ns: Time | None = None
+    """The time in each iteration for which the GPU waits for the host to launch work."""
+    copy_ns: Time | None = None
+    """The time in each iteration for which the GPU only copies memory."""
+    copy_input: Annotated[Number, Field(le=1)] | None = None
+    """The share of `copy` that brings the batch from the host. Default: all of it."""
+    copy_overlap: Flag | None = None
+    """Copy the next batch to the GPU during compute. Default: false."""
     jitter: Annotated[Number, Field(le=2)] = 0.0
     """The relative standard deviation of each iteration's compute time."""
     phase: Annotated[Literal["random", "aligned"], Word] | None = None
@@ -169,6 +187,11 @@ class Profile(ModelKeys):
         if self.communication_ns is not None and self.collectives:
             first_kind, _ = self.collectives[0]
             raise conflict_error("communication", first_kind)
+        if self.collective_overhead_ns and not self.communicates:
+            remedy = "Add one, such as allreduce, or give a fixed communication."
+            raise KeyedError("collective_overhead", "needs a collective.", remedy)
+        if self.copy_ns is None and (self.copy_overlap or self.copy_input is not None):
+            raise KeyedError("copy", "is missing.", "Add it, or remove the other copy keys.")
         if self.checkpoint and self.checkpoint.size_bytes is None and not self.model:
             raise KeyedError(("checkpoint", "size"), "is missing.", "Add it, or give a model.")
         if not self.iterates:

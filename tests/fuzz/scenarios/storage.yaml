@@ -14,6 +14,10 @@ jobs:
     gpus: 1
     duration: 5 s
     compute: 1 s
-    data: {read: 1 GB, cost_cv: 0.5}
+    host: 0.1 s
+    copy: 0.1 s
+    copy_input: 0.5
+    copy_overlap: true
+    data: {read: 1 GB, cost_cv: 0.5, cpu: 1 s, workers: 2}
     checkpoint: {every_iterations: 2, size: 1 GB}
 events: [{at: 2 s, set: {storage.read: 9 GB/s}}]

@@ -100,8 +100,8 @@ class FluidJob(Training):
         plan = self.plan
         if self.loader:
             self.loader.flow.stop()
-        if plan.read and self._is_at_start() and not self._has_skipped:  # nothing hides this read
-            yield self._wait(plan.read.alone_ns - plan.data_wait_ns, DATA_WAIT)
+        if plan.load_ns and self._is_at_start() and not self._has_skipped:  # nothing hides it
+            yield self._wait(plan.load_ns - plan.data_wait_ns, DATA_WAIT)
         self._has_skipped = True
         if self._fleet.is_stepping or self.plan is not plan:  # things have changed meanwhile
             return
@@ -173,18 +173,19 @@ class FluidJob(Training):
             self._can_step = True
             self._prepare_to_step()
         if self._has_skipped and self.loader:
-            self.loader.resume(self.plan.iterations - self.progress.done, self._share_unread())
+            self.loader.resume(self.plan.iterations - self.progress.done, *self._mean_wait())
         self._has_skipped = False
 
-    def _share_unread(self) -> float:
-        """How much of the next batch is still to be read as an iteration ends, on average."""
+    def _mean_wait(self) -> tuple[float, float]:
+        """The share of its mean iteration for which the job waits for data, and that iteration."""
         if self.slot is None:
-            return 1.0
+            return 1.0, self.plan.period_ns
         parts_ns = self._fleet.rates.mean_iteration(self.slot)
-        share = parts_ns[WAITING] / sum(parts_ns[:CHECKPOINTING])
+        period_ns = sum(parts_ns[:CHECKPOINTING])
+        share = parts_ns[WAITING] / period_ns
         if share < _STARVED_SHARE and not self.plan.data_wait_ns:
-            return 0.0
-        return share
+            return 0.0, period_ns
+        return share, period_ns
 
     def _has_used_up_buffer(self) -> bool:
         if self.ledger.time_by_state_ns()[DATA_WAIT] == self._wait_before_buffer_ns:

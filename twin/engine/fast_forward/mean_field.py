@@ -17,7 +17,17 @@ from twin.models.contention import Crossings, slowdowns
 from twin.policies.power.pi_control import Speed
 
 PARTS = len(ITERATION_PARTS)
-WORK, THROTTLED, HELD_BACK, STRAGGLING, COMMUNICATING, WAITING, CHECKPOINTING = range(PARTS - 1)
+(
+    WORK,
+    THROTTLED,
+    HELD_BACK,
+    STRAGGLING,
+    COMMUNICATING,
+    WAITING,
+    COPYING,
+    LAUNCHING,
+    CHECKPOINTING,
+) = range(PARTS - 1)
 FULL_POWER_TIME = PARTS - 1  # the parts before this one add up to the period
 TRANSFERS = 3  # a job's collective, its read, and a write that spans pass through
 
@@ -45,7 +55,9 @@ _WIDTHS = {
     "moving_ns": TRANSFERS,
     "stretch": TRANSFERS,
     "overlap_ns": 1,
-    "prefetches": 1,
+    "prefetch": 1,
+    "cpu_ns": 1,
+    "worker_turn_ns": 1,
     "checkpoint_every": 1,
     "copy_ns": 1,
     "overshoot_ns": 1,
@@ -80,7 +92,9 @@ class MeanField:
         self.moving_ns = self._columns("moving_ns")  # alone
         self.stretch = self._columns("stretch")  # the factor by which contention lengthens that
         self.overlap_ns = self._column("overlap_ns")
-        self.prefetches = self._column("prefetches")
+        self.prefetch = self._column("prefetch")  # batches
+        self.cpu_ns = self._column("cpu_ns")
+        self.worker_turn_ns = self._column("worker_turn_ns")
         self.checkpoint_every = self._column("checkpoint_every")  # iterations
         self.copy_ns = self._column("copy_ns")  # to host memory; negative if writes block
         self.overshoot_ns = self._column("overshoot_ns")  # as time at full power
@@ -181,7 +195,8 @@ class MeanField:
         iteration[:, STRAGGLING] /= speed
         iteration[:, COMMUNICATING] = np.maximum(collective_ns - self.overlap_ns / speed, 0)
         busy_ns = computing_ns + iteration[:, STRAGGLING] + iteration[:, COMMUNICATING]
-        iteration[:, WAITING] = np.maximum(read_ns - busy_ns * self.prefetches, 0)
+        busy_ns += iteration[:, COPYING] + iteration[:, LAUNCHING]
+        iteration[:, WAITING] = self._data_wait_ns(read_ns, busy_ns)
         unsaved_ns = busy_ns + iteration[:, WAITING]
         background_ns = self.copy_ns + np.maximum(write_ns - self.checkpoint_every * unsaved_ns, 0)
         blocked_ns = np.where(self.copy_ns < 0, write_ns, background_ns)
@@ -189,6 +204,13 @@ class MeanField:
         period_ns = unsaved_ns + iteration[:, CHECKPOINTING]
         moving_ns[:, -1] /= self.checkpoint_every
         return iteration, moving_ns * (self.active_share / period_ns)[:, None]
+
+    def _data_wait_ns(self, read_ns: Floats, busy_ns: Floats) -> Floats:
+        """As `JobPlan.data_wait_ns`, for reads and iterations that are slowed to these times."""
+        load_ns = read_ns + self.cpu_ns
+        slowest_stage_ns = np.maximum(read_ns, self.worker_turn_ns)
+        between_batches_ns = np.maximum(slowest_stage_ns, load_ns / np.maximum(self.prefetch, 1))
+        return np.where(self.prefetch, np.maximum(between_batches_ns - busy_ns, 0), load_ns)
 
     def _moving_share_at(self, speed: Floats, stretch: Floats) -> Floats:
         _, moving_share = self._iteration_at(speed, stretch.reshape(TRANSFERS, -1).T)

@@ -118,8 +118,9 @@ class RateTable:
         work = plan.compute_ns
         straggle = plan.straggle_ns
         shared_ns = plan.communication_ns if collective.loads else 0
-        alone = (work, 0, 0, straggle, plan.communication_ns, plan.data_wait_ns, blocked_ns, work)
-        basis = (work, work, work, straggle, shared_ns, read.alone_ns, blocked_ns, work)
+        stalls = (plan.data_wait_ns, plan.copy_ns, plan.host_ns)
+        alone = (work, 0, 0, straggle, plan.communication_ns, *stalls, blocked_ns, work)
+        basis = (work, work, work, straggle, shared_ns, read.alone_ns, 0, 0, blocked_ns, work)
         slowdown = map(mul, self._average_slowdown, basis)
         iteration = [max(own + more, 0) for own, more in zip(alone, slowdown, strict=True)]
         return np.array(iteration, dtype=float), make_row(
@@ -134,7 +135,9 @@ class RateTable:
             moving_ns=[transfer.moving_ns for transfer in transfers],
             stretch=[1] * TRANSFERS,
             overlap_ns=[plan.overlap_ns],
-            prefetches=[plan.prefetch > 0],
+            prefetch=[plan.prefetch],
+            cpu_ns=[plan.cpu_ns],
+            worker_turn_ns=[plan.worker_turn_ns],
             checkpoint_every=[every],
             copy_ns=[copy_ns],
             overshoot_ns=[ledger.gpu.overshoot_full_power_ns(work)],

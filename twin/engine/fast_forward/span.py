@@ -50,7 +50,7 @@ class Span:
         ledger.begin_fast_forward(partial(rates.take_split, slot))
         self._communicated_ns = ledger.time_by_state_ns()[COMMUNICATION]
         rates.begin_span(slot, iterations / pace, checkpoints.per_iteration if checkpoints else 0)
-        waiting_ns = plan.straggle_ns + plan.data_wait_ns
+        waiting_ns = plan.straggle_ns + plan.stalled_ns
         _, self._variance = draw_moments(
             ledger.gpu, ledger.gpus, plan.compute_ns, plan.communication_ns, waiting_ns
         )

@@ -17,7 +17,16 @@ from twin.engine.metrics.job_ledger import HELD, RELEASED, JobLedger
 from twin.engine.metrics.phase_probe import PhaseProbe, iteration_swing_w
 from twin.models.imbalance import draws
 from twin.models.job_plan import JobPlan
-from twin.models.ledger import CHECKPOINT, COMMUNICATION, COMPUTE, DATA_WAIT, RESTART, STRAGGLER
+from twin.models.ledger import (
+    CHECKPOINT,
+    COMMUNICATION,
+    COMPUTE,
+    COPY,
+    DATA_WAIT,
+    HOST,
+    RESTART,
+    STRAGGLER,
+)
 
 
 class Training:
@@ -97,13 +106,18 @@ class Training:
         self.begin_iterating()
 
     def iterate(self) -> Process:
-        """Get a batch, compute, wait for the slowest rank, and all-reduce."""
+        """Get a batch, copy it, launch and compute, wait for the slowest rank, and all-reduce."""
         if self.datacenter.start_gate.may_hold:
             yield from self._pass_start_gate()
         if self.loader:
             if not self.loader.take():
                 yield self._wait_for(self._signal, DATA_WAIT)
             self.loader.prefetch()
+
+        if self.plan.copy_ns:
+            yield self._wait(self.plan.copy_ns, COPY)
+        if self.plan.host_ns:
+            yield self._wait(self.plan.host_ns, HOST)
 
         plan = self.plan
         began_ns = self.env.now_ns
@@ -145,11 +159,16 @@ class Training:
         """Do the tail: what is left of a `duration` after its whole iterations."""
         plan = self.plan
         left_ns = plan.tail_ns
-        for span_ns, state in ((plan.compute_ns, COMPUTE), (plan.straggle_ns, STRAGGLER)):
-            work_ns = min(left_ns, span_ns)
-            if work_ns:
-                yield self._work(work_ns, state)
-                left_ns -= work_ns
+        for spend, span_ns, state in (
+            (self._wait, plan.copy_ns, COPY),
+            (self._wait, plan.host_ns, HOST),
+            (self._work, plan.compute_ns, COMPUTE),
+            (self._work, plan.straggle_ns, STRAGGLER),
+        ):
+            part_ns = min(left_ns, span_ns)
+            if part_ns:
+                yield spend(part_ns, state)
+                left_ns -= part_ns
         if left_ns:
             yield self._wait(left_ns, COMMUNICATION)
 
@@ -232,9 +251,9 @@ class Training:
             self._collective_done = Signal(self.env)
             self.collective = Flow(links, plan.collective, self._end_collective)
             self._flows.append(self.collective)
-        if plan.read:
+        if plan.load_ns:
             batches = plan.iterations - self.progress.done
-            self.loader = DataLoader(links, plan.read, plan.prefetch, batches, self._signal.send)
+            self.loader = DataLoader(links, plan, batches, self._signal.send)
             self._flows.append(self.loader.flow)
         self._overshoot = self.ledger.gpu.overshoot
         self._iteration_times = self._draw_iteration_times()
@@ -283,6 +302,8 @@ class Training:
         self.close_probe()
         if self.datacenter.start_gate.scatterer:
             self.datacenter.start_gate.scatterer.leave(self)
+        if self.loader:
+            self.loader.close()
         for flow in self._flows:
             flow.close()
         self._flows = []

@@ -10,7 +10,9 @@ from twin.models.ledger import (
     CHECKPOINT,
     COMMUNICATION,
     COMPUTE,
+    COPY,
     DATA_WAIT,
+    HOST,
     JOB_CLASSES,
     LOST_WORK,
     RESTART,
@@ -34,6 +36,8 @@ ITERATION_PARTS = (
     STRAGGLER,
     COMMUNICATION,
     DATA_WAIT,
+    COPY,
+    HOST,
     CHECKPOINT,
     FULL_POWER,
 )

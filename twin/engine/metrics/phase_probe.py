@@ -5,7 +5,15 @@ from twin.engine.metrics.job_ledger import JobLedger
 from twin.engine.metrics.power_trace import PowerTrace
 from twin.models.job_plan import JobPlan
 from twin.models.jobs import Job
-from twin.models.ledger import COMMUNICATION, COMPUTE, DATA_WAIT, STRAGGLER, draw_moments
+from twin.models.ledger import (
+    COMMUNICATION,
+    COMPUTE,
+    COPY,
+    DATA_WAIT,
+    HOST,
+    STRAGGLER,
+    draw_moments,
+)
 
 
 def iteration_swing_w(ledger: JobLedger, plan: JobPlan) -> float:
@@ -13,7 +21,7 @@ def iteration_swing_w(ledger: JobLedger, plan: JobPlan) -> float:
     gpu = ledger.gpu
     if plan.communication_ns:
         return (gpu.compute_power_w - gpu.communication_power_w) * ledger.gpus
-    if plan.read or plan.straggle_ns:
+    if plan.read or plan.straggle_ns or plan.stalled_ns:
         return (gpu.compute_power_w - gpu.stall_power_w) * ledger.gpus
     return 0.0
 
@@ -32,7 +40,7 @@ class PhaseProbe:
         self._track = Track(
             name=job.name,
             swing_w=iteration_swing_w(ledger, plan),
-            first_middle_ns=began_ns + plan.compute_ns // 2,
+            first_middle_ns=began_ns + plan.copy_ns + plan.host_ns + plan.compute_ns // 2,
             period_ns=plan.period_ns,
             jitter_turns=deviation_ns / plan.period_ns,
             begin_ns=self._env.now_ns,
@@ -77,4 +85,5 @@ class PhaseProbe:
     def _time_by_level_ns(self) -> list[int]:
         """The time at each level of power: computing, communicating and waiting."""
         spent = self._ledger.time_by_state_ns()
-        return [spent[COMPUTE], spent[COMMUNICATION], spent[DATA_WAIT] + spent[STRAGGLER]]
+        waiting_ns = spent[DATA_WAIT] + spent[STRAGGLER] + spent[COPY] + spent[HOST]
+        return [spent[COMPUTE], spent[COMMUNICATION], waiting_ns]

@@ -63,6 +63,13 @@ def _of_jobs(profiles: Sequence[Profile]) -> Iterator[str]:
             "All of a model's GPUs wait and communicate together, in one block each step,"
             " which overstates its swing of power."
         )
+    if any(profile.host_ns for profile in profiles):
+        yield (
+            "A job waits for the host in one block each step, and not between its kernels,"
+            " which overstates its swing of power."
+        )
+    if any(profile.data and profile.data.workers for profile in profiles):
+        yield "Each worker of a data loader has a CPU core to itself."
     plain = sum(not profile.iterates for profile in profiles)
     if plain:
         yield f"{counted(plain, 'job')} with no iterations given count as computing all the time."

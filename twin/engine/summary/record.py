@@ -6,7 +6,7 @@ from twin.engine.summary import jobs, power, tables
 from twin.engine.summary.accuracy import accuracy
 from twin.engine.summary.assumptions import assumptions
 from twin.engine.summary.warnings import warnings
-from twin.models.ledger import CLASSES, DOWN, FREE, STRANDED
+from twin.models.ledger import CLASSES, DOWN, FREE, STRANDED, classes_left_out
 from twin.results.outcomes import Balance
 from twin.results.record import FORMAT, Record
 from twin.results.summary import Cost, Stability, Summary, WorstCase
@@ -18,13 +18,19 @@ def make_record(
     run: Simulation, stability: Stability | None, worst_case: WorstCase | None
 ) -> Record:
     """Read the results out of a simulation that has run, and add those of its stress test."""
+    left_out = classes_left_out(job.profile for job in run.prepared.jobs)
+    columns_left_out = [f"{name}_gpu_s" for name in left_out]
+    summary = _summary(run, stability, worst_case)
+    for name in left_out:
+        del summary["gpu_seconds"][name]
+    jobs_table = jobs.jobs_table(
+        run.prepared, run.runner.outcomes, run.scheduler.waits, run.marks["end"].time_ns
+    )
     return Record(
-        _summary(run, stability, worst_case),
+        summary,
         resolved_yaml(run.prepared.scenario),
-        jobs=jobs.jobs_table(
-            run.prepared, run.runner.outcomes, run.scheduler.waits, run.marks["end"].time_ns
-        ),
-        ledger=tables.ledger_table(run.timeline),
+        jobs=jobs_table.drop(columns=columns_left_out),
+        ledger=tables.ledger_table(run.timeline).drop(columns=columns_left_out),
         services=tables.services_table(run.scheduler.services),
         links=tables.links_table(run),
         breaches=tables.breaches_table(run),

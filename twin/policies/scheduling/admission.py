@@ -306,5 +306,5 @@ class PreparedRun:
 def _duty(plan: JobPlan) -> tuple[float, float, float]:
     """The shares of computing, communicating and waiting, rounded so that like jobs stay alike."""
     computing = round(plan.compute_ns / plan.period_ns, 4)
-    waiting = round(plan.data_wait_ns / plan.period_ns, 4)
+    waiting = round(plan.stalled_ns / plan.period_ns, 4)
     return computing, max(1 - computing - waiting, 0), waiting

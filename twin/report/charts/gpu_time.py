@@ -14,7 +14,7 @@ from twin.report.charts import canvas
 from twin.report.charts.canvas import Chart
 from twin.report.formatting import gpu_hours, percent, with_label
 from twin.report.runs import Runs
-from twin.report.time_classes import TIME_CLASSES, USEFUL, losses
+from twin.report.time_classes import TIME_CLASSES, USEFUL, gpu_seconds, losses
 from twin.results.record import Record
 from twin.results.summary import defined
 
@@ -34,9 +34,7 @@ def utilization(runs: Runs) -> Chart:
 
 
 def _classes_present(runs: Runs) -> list[str]:
-    return [
-        name for name in TIME_CLASSES if any(run.summary["gpu_seconds"][name] for _, run in runs)
-    ]
+    return [name for name in TIME_CLASSES if any(gpu_seconds(run, name) for _, run in runs)]
 
 
 def _draw_shares(panel: Axes, run: Record, names: list[str], unit_s: float) -> None:
@@ -71,7 +69,7 @@ def idle_time(runs: Runs) -> Chart | None:
     figure, panel = canvas.one_panel(1.3 + 0.36 * len(runs))
     ends = np.zeros(len(runs))
     for name in names:
-        hours = np.array([run.summary["gpu_seconds"][name] for _, run in runs]) / 3600
+        hours = np.array([gpu_seconds(run, name) for _, run in runs]) / 3600
         panel.barh(range(len(runs)), hours, 0.7, left=ends, color=TIME_CLASSES[name].colour)
         ends += hours
     for row, (_, run) in enumerate(runs):

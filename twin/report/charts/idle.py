@@ -13,12 +13,15 @@ from twin.report.charts.canvas import Chart
 from twin.report.formatting import duration, gpu_hours, percent
 from twin.report.runs import Runs
 from twin.report.time_classes import TIME_CLASSES, losses
+from twin.results.job_columns import class_gpu_s
 from twin.results.record import Record
 from twin.results.summary import defined
 
 # In the order in which they occur in an iteration, followed by what failures add.
 _ITERATION_PARTS = (
     "data_wait",
+    "copy",
+    "host",
     "compute",
     "throttle",
     "straggler",
@@ -153,7 +156,7 @@ def iteration_breakdown(runs: Runs) -> Chart | None:
 
     title = (
         f"Each iteration of {' '.join(bars[0].label.split())} costs {duration(totals_s[0])},"
-        f" of which {duration(bars[0].parts_s['compute_gpu_s'])} is compute"
+        f" of which {duration(bars[0].parts_s['compute'])} is compute"
     )
     caption = (
         "The jobs that held the most GPU time. Checkpoints and failures are spread over all"
@@ -164,7 +167,7 @@ def iteration_breakdown(runs: Runs) -> Chart | None:
 
 def _mean_iterations(label: str, run: Record, max_jobs: int) -> list[_MeanIteration]:
     jobs = run.jobs[run.jobs.iterations > 0]
-    gpu_s = jobs[[f"{name}_gpu_s" for name in _ITERATION_PARTS]]
+    gpu_s = class_gpu_s(jobs, _ITERATION_PARTS)
     # Rounded, so that copies of a job keep their order.
     largest = gpu_s.sum(axis=1).round().nlargest(max_jobs).index
     parts_s = gpu_s.loc[largest].div((jobs.gpus * jobs.iterations)[largest], axis=0)

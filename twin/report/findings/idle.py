@@ -1,4 +1,4 @@
-"""Findings on time lost inside jobs: the efficiency of models, failures and checkpoints."""
+"""Findings on time lost inside jobs: models, the host, failures and checkpoints."""
 
 from collections.abc import Iterator
 
@@ -7,19 +7,23 @@ import pandas as pd
 from twin.core.errors import counted
 from twin.core.units import digits
 from twin.report.formatting import duration, percent
+from twin.report.time_classes import gpu_seconds
+from twin.results.job_columns import class_gpu_s
 from twin.results.record import Record
 
 # At the best interval, writing checkpoints and repeating lost work take about the same time.
 # The interval is called poor if one takes this many times as long as the other.
 _POOR_RATIO = 3
 _MIN_INTERRUPTIONS = 20  # with fewer, the lost work is too random to judge the interval by
+_LARGE_HOST_SHARE = 0.05  # of all GPU time
 
-_REST_OF_ITERATION = ("throttle", "straggler", "communication", "data_wait")
+_REST_OF_ITERATION = ("throttle", "straggler", "communication", "data_wait", "copy", "host")
 
 
 def idle_findings(run: Record) -> Iterator[str]:
-    """Say what models, failures and checkpoints cost, for those that the run has."""
+    """Say what models, the host, failures and checkpoints cost, for those that the run has."""
     yield from _models(run)
+    yield from _host(run)
     yield from _failures(run)
     yield from _checkpoints(run)
 
@@ -31,6 +35,15 @@ def _models(run: Record) -> Iterator[str]:
             f"Jobs given as a model trained on {digits(models['tokens_per_s'])} tokens a second,"
             f" at a model FLOP/s utilization (MFU) of {percent(models['mfu'])} within their"
             " iterations. Their pipeline bubbles count as stragglers."
+        )
+
+
+def _host(run: Record) -> Iterator[str]:
+    if gpu_seconds(run, "host") > _LARGE_HOST_SHARE * run.summary["gpu_seconds"]["total"]:
+        yield (
+            f"For {_share(run, 'host')} of all GPU time, GPUs waited for the host to launch work."
+            " Larger batches, torch.compile and CUDA graphs can shorten that; twin cannot say by"
+            " how much. Profiling slows the host, so a figure from a trace is too high."
         )
 
 
@@ -73,8 +86,7 @@ def _repeated_gpu_s(jobs: pd.DataFrame) -> float:
     compute_gpu_s = jobs.compute_gpu_s.sum() + lost_gpu_s
     if not compute_gpu_s:
         return 0.0
-    rest = (jobs[f"{name}_gpu_s"].sum() for name in _REST_OF_ITERATION)
-    iterating_gpu_s = sum(rest, start=compute_gpu_s)
+    iterating_gpu_s = sum(class_gpu_s(jobs, _REST_OF_ITERATION).sum(), start=compute_gpu_s)
     return float(lost_gpu_s * iterating_gpu_s / compute_gpu_s)
 
 

@@ -116,7 +116,7 @@ def _throughput_sentence(run: Record) -> str:
         return f"{text}."
     if is_about_the_fabric(run):
         gpu_s = run.summary["gpu_seconds"]
-        share = gpu_s["communication"] / sum(gpu_s[name] for name in JOB_CLASSES)
+        share = gpu_s["communication"] / sum(gpu_s.get(name, 0) for name in JOB_CLASSES)
         return f"Communication takes {percent(share)} of the jobs' time, and {text}."
     cause = lost[0].label
     if lost[0].name in ("free", "stranded"):

@@ -34,14 +34,14 @@ class RunFacts:
     def loses_time_to(self, *ledger_classes: str) -> bool:
         """Tell whether these classes together take a noticeable share of the GPU time."""
         gpu_s = self.summary["gpu_seconds"]
-        lost_gpu_s = sum(gpu_s[name] for name in ledger_classes)
+        lost_gpu_s = sum(gpu_s.get(name, 0) for name in ledger_classes)
         return bool(lost_gpu_s > _NOTICEABLE_SHARE * gpu_s["total"])
 
     def speedup_for(self, ledger_class: str) -> int:
         """Choose a factor for a rate, from how this class compares with the jobs' other time."""
         gpu_s = self.summary["gpu_seconds"]
         lost_gpu_s = gpu_s[ledger_class]
-        other_gpu_s = sum(gpu_s[name] for name in JOB_CLASSES if name != ledger_class)
+        other_gpu_s = sum(gpu_s.get(name, 0) for name in JOB_CLASSES if name != ledger_class)
         if not lost_gpu_s or not other_gpu_s:
             return _DEFAULT_SPEEDUP
         speedup: int = 1 + math.ceil(lost_gpu_s / other_gpu_s)

@@ -94,7 +94,7 @@ def _paused_ns(prepared: PreparedRun) -> int:
 
 def _prefetched(prepared: PreparedRun) -> int:
     """The batches that fill the buffers of all the jobs' data loaders."""
-    return sum(job.profile.data.prefetch for job in prepared.jobs if job.profile.data)
+    return sum(job.profile.data.batches_ahead for job in prepared.jobs if job.profile.data)
 
 
 def _polled_ns(prepared: PreparedRun) -> int:
