@@ -13,7 +13,7 @@ from twin.core.parquet import ParquetTable
 
 MOST_BYTES = 2**30  # a file is held in memory whole
 _PIECE_BYTES = 2**22
-_GZIP_SIGNATURE = b"\x1f\x8b"
+GZIP_SIGNATURE = b"\x1f\x8b"
 _PARQUET_SIGNATURE = b"PAR1\x15"
 _DOS_END_OF_FILE = "\x1a"
 # Latin-1 takes any bytes, so a job name in some other encoding does not make a file unreadable.
@@ -50,7 +50,7 @@ def read_file(path: Path, most_bytes: int = MOST_BYTES) -> InputFile:
     """Read a text or Parquet file, and unpack it if it is gzipped."""
     try:
         content = _read_bytes(path, most_bytes)
-        if content.startswith(_GZIP_SIGNATURE):
+        if content.startswith(GZIP_SIGNATURE):
             content = _unzip(content, most_bytes)
         if content.startswith(_PARQUET_SIGNATURE):
             parquet = ParquetTable(content, most_bytes)

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from twin.core.text import InputFile
 from twin.importers.benchmarks import nccl_log, step_log
+from twin.importers.profiles import job_profile, torch_trace
 from twin.importers.telemetry import power_log
 from twin.importers.topology import (
     host_table,
@@ -38,6 +39,14 @@ def _by_text(read: Callable[[Path, str], Content]) -> Callable[[InputFile], Cont
     """Adapt the reader of a format that is never Parquet."""
     return lambda file: read(file.path, file.text)
 
+
+# A trace can be larger than memory. Ask `torch_trace.is_profile` before reading a file whole.
+PROFILER_TRACE = Format(
+    "PyTorch profiler trace",
+    torch_trace.is_trace_text,
+    torch_trace.read_profile_text,
+    job_profile.summarize,
+)
 
 # The first that fits is taken, so the formats with looser detectors come last.
 FORMATS: tuple[Format[Any], ...] = (
@@ -68,6 +77,7 @@ FORMATS: tuple[Format[Any], ...] = (
         host_table.read_host_table,
         switch_tree.summarize,
     ),
+    PROFILER_TRACE,
     Format(
         "node-link graph",
         node_link.is_node_link_json,

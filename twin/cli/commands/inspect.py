@@ -16,16 +16,26 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "_s": seconds,
     "_w": lambda watts: roughly(watts, POWER),
 }
+_STEP_PARTS = {
+    "compute": "compute",
+    "communication": "exposed communication",
+    "copy": "memory copies",
+    "data_wait": "waiting for data",
+    "host": "waiting for the host",
+}
 
 
 def inspect(
     path: Annotated[Path, typer.Argument(metavar="FILE")], as_json: options.Json = False
 ) -> None:
-    """Say what is in a job trace, a topology file or a log."""
+    """Say what is in a job trace, a profiler trace, a topology file or a log."""
     import twin.study.inspect
 
     result = twin.study.inspect.inspect(path)
-    terminal.print_result(result, as_json, _lines(result), result["warnings"])
+    lines = list(_lines(result))
+    if "shares" in result:
+        lines += _step_lines(result)
+    terminal.print_result(result, as_json, lines, result["warnings"])
 
 
 def _lines(result: terminal.Result) -> Iterator[str]:
@@ -34,6 +44,25 @@ def _lines(result: terminal.Result) -> Iterator[str]:
         if isinstance(value, str | int | float):
             name, text = _name_and_text(key, value)
             yield f"{name.replace('_', ' ')}: {text}"
+
+
+def _step_lines(profile: terminal.Result) -> Iterator[str]:
+    """Where the mean step of a profiler trace goes, and which rank the others wait for."""
+    rows = [
+        (_STEP_PARTS[name], seconds(share * profile["mean_step_s"]), f"{share:.1%}")
+        for name, share in profile["shares"].items()
+    ]
+    yield from ("", *terminal.table(rows), "")
+    straggler = profile["straggler"]
+    if straggler:
+        yield (
+            f"Rank {straggler['rank']} is the straggler: the others are in collectives for"
+            f" {seconds(straggler['wait_s'])} longer each step. It exceeds them most in"
+            f" {_STEP_PARTS[straggler['cause']]}."
+        )
+    elif len({each["rank"] for each in profile["ranks"]}) > 1:
+        yield "None of these ranks keeps the others waiting."
+    yield from profile["notes"]
 
 
 def _name_and_text(key: str, value: str | float) -> tuple[str, str]:
