@@ -16,6 +16,7 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     "_s": seconds,
     "_w": lambda watts: roughly(watts, POWER),
 }
+_PROFILE_HEADING = ("kind", "gpu", "rank", "world_size", "steps", "mean_step_s")
 _STEP_PARTS = {
     "compute": "compute",
     "communication": "exposed communication",
@@ -32,9 +33,7 @@ def inspect(
     import twin.study.inspect
 
     result = twin.study.inspect.inspect(path)
-    lines = list(_lines(result))
-    if "shares" in result:
-        lines += _step_lines(result)
+    lines = _profile_lines(result) if "shares" in result else _lines(result)
     terminal.print_result(result, as_json, lines, result["warnings"])
 
 
@@ -46,19 +45,19 @@ def _lines(result: terminal.Result) -> Iterator[str]:
             yield f"{name.replace('_', ' ')}: {text}"
 
 
-def _step_lines(profile: terminal.Result) -> Iterator[str]:
+def _profile_lines(profile: terminal.Result) -> Iterator[str]:
     """Where the mean step of a profiler trace goes, and which rank the others wait for."""
+    yield from _lines({key: profile[key] for key in _PROFILE_HEADING})
     rows = [
         (_STEP_PARTS[name], seconds(share * profile["mean_step_s"]), f"{share:.1%}")
         for name, share in profile["shares"].items()
     ]
     yield from ("", *terminal.table(rows), "")
-    straggler = profile["straggler"]
-    if straggler:
+    if profile["straggler"] is not None:
         yield (
-            f"Rank {straggler['rank']} is the straggler: the others are in collectives for"
-            f" {seconds(straggler['wait_s'])} longer each step. It exceeds them most in"
-            f" {_STEP_PARTS[straggler['cause']]}."
+            f"Rank {profile['straggler']} is the straggler: the others are in collectives for"
+            f" {seconds(profile['straggler_wait_s'])} longer each step. It exceeds them most in"
+            f" {_STEP_PARTS[profile['straggler_cause']]}."
         )
     elif len({each["rank"] for each in profile["ranks"]}) > 1:
         yield "None of these ranks keeps the others waiting."

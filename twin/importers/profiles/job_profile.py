@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from twin.importers.profiles.rank_profile import CLASSES, RankProfile
 
-_LEAST_STRAGGLE = 0.02  # of a step; collectives differ by this much between equal ranks
+_LEAST_STRAGGLE = 0.01  # of a step; a rank that costs the others less is not named
 _LARGE_SHARE = 0.05  # of a step; a smaller class gets no note
 
 
@@ -80,7 +80,9 @@ def summarize(profile: JobProfile) -> dict[str, Any]:
         "mean_step_s": profile.step_s,
         "shares": profile.shares,
         "collective_bytes": profile.collective_bytes,
-        "straggler": straggler._asdict() if straggler else None,
+        "straggler": straggler.rank if straggler else None,
+        "straggler_wait_s": straggler.wait_s if straggler else None,
+        "straggler_cause": straggler.cause if straggler else None,
         "ranks": [
             {
                 "rank": each.rank,

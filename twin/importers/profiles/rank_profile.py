@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from twin.core.errors import InputError
@@ -63,6 +64,7 @@ def rank_profile(events: TraceEvents, header: Mapping[str, Any]) -> RankProfile:
     world_size = _whole_number(distributed, "world_size") or None
     collective_bytes = events.messages.collective_bytes(span, world_size or 1)
     gpu_names = _gpu_names(header)
+    step_s = fmean(step.length_us for step in events.steps.values()) * _MICROSECOND_S
     kernels_us = work.covered_us(COMPUTE, COMMUNICATION)
     input_copy_us = work.covered_us(COMPUTE, COMMUNICATION, INPUT_COPY) - kernels_us
     return RankProfile(
@@ -71,10 +73,10 @@ def rank_profile(events: TraceEvents, header: Mapping[str, Any]) -> RankProfile:
         gpu=gpu_names.get(work.device) or next(iter(gpu_names.values()), None),
         gpus_in_node=len(gpu_names) or None,
         steps=steps,
-        step_s=span.length_us / steps * _MICROSECOND_S,
+        step_s=step_s,
         shares=shares,
-        collective_s=work.covered_us(COMMUNICATION) / steps * _MICROSECOND_S,
-        input_copy_s=input_copy_us / steps * _MICROSECOND_S,
+        collective_s=work.covered_us(COMMUNICATION) / span.length_us * step_s,
+        input_copy_s=input_copy_us / span.length_us * step_s,
         loader_has_workers=events.loader_has_workers,
         collective_bytes={kind: size / steps for kind, size in collective_bytes.items()},
         has_subgroups=events.messages.has_subgroups(world_size or 1),
@@ -170,8 +172,8 @@ def _warnings(events: TraceEvents, work: _GpuWork, device_count: int) -> Iterato
     between_steps_us = span.length_us - sum(step.length_us for step in events.steps.values())
     if between_steps_us > noticeable_us:
         yield (
-            f"{seconds(between_steps_us * _MICROSECOND_S)} lies between the steps, and counts as"
-            " part of them. Record consecutive steps, with repeat=1."
+            f"{seconds(between_steps_us * _MICROSECOND_S)} lies between the steps, and counts in"
+            " the shares. Record consecutive steps, with repeat=1."
         )
     last_end_us = max(max(each.ends_us) for each in work.intervals(COMPUTE, COMMUNICATION))
     if last_end_us - span.end_us > noticeable_us:
