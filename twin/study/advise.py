@@ -26,6 +26,7 @@ class Advice(Study):
         summary: What `twin advise --json` prints. Its `remedies` come best first. Each has a
             `title`, the `settings` that apply it, a `command` that runs it, its relative `gain`,
             whether that is `worthwhile`, what it `needs` beyond a setting, and its `side_effects`.
+            If it has `bounds`, the gain is an upper bound, and they say why.
         table: A DataFrame with a row for each run, starting with the unchanged scenario.
         variants: The unchanged scenario, then the best remedy if one is worthwhile.
 
@@ -85,7 +86,7 @@ def advise(
         >>> advice = twin.advise(twin.load("idle-gpus", {"duration": "1 min"}))
         >>> best = advice.summary["remedies"][0]
         >>> best["settings"]
-        {'storage.read': '90 GB/s', 'jobs.video.data.prefetch': 2, 'fabric.nic': '800 Gb/s'}
+        {'storage.read': '90 GB/s', 'jobs.video.data.prefetch': 2, 'jobs.video.overlap': 0.67}
         >>> best["worthwhile"]
         True
     """
@@ -142,6 +143,7 @@ def _describe(candidate: Candidate, search: RemedySearch, scenario: Scenario) ->
         "gain_interval": _gain_interval(candidate, search),
         "worthwhile": search.is_worthwhile(candidate),
         "needs": list(dict.fromkeys(remedy.needs for remedy in remedies if remedy.needs)),
+        "bounds": [remedy.bound for remedy in remedies if remedy.bound],
         "side_effects": side_effects(before, after, search.utilization, search.goal_key),
         "summary": after[0],
         "runs": after,

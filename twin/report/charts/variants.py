@@ -121,9 +121,10 @@ def remedy_gains(study: StudySummary, answer: Answer) -> Chart | None:
     for remedy in remedies[: _MAX_BARS - 1]:
         colour = canvas.BLUE if remedy["worthwhile"] else _OTHER_COLOUR
         text = measure.write(remedy["value"])
-        bars.append(
-            _Bar(remedy_label(remedy), remedy["value"], text, colour, bool(remedy["needs"]))
-        )
+        if remedy.get("bounds"):
+            text += " at best"
+        label, _, _ = remedy_label(remedy).partition(" (")  # a PyTorch setting would not fit
+        bars.append(_Bar(label, remedy["value"], text, colour, bool(remedy["needs"])))
     figure = _bars(bars, measure)
     figure.axes[0].axvline(study["value"], color=canvas.GREY, linewidth=0.8, zorder=0)
     worthwhile = sum(remedy["worthwhile"] for remedy in remedies)

@@ -55,6 +55,8 @@ def gain_text(study: StudySummary, remedy: Entry) -> str:
         return "no change"
     change = gain * _measure(study).better
     text = f"{more_or_less(change)} {_GAINED[study['goal']]}"
+    if remedy.get("bounds") and gain > 0:  # older folders have none
+        text = f"at most {text}"
     if not remedy["gain_interval"]:
         return text
     low, high = remedy["gain_interval"]
@@ -148,6 +150,8 @@ def _price(remedy: Entry) -> str:
     text = "There is nothing to buy."
     if remedy["needs"]:
         text = f"That needs {' and '.join(remedy['needs'])}."
+    if remedy.get("bounds"):
+        text += f" The gain is an upper bound: {'; '.join(remedy['bounds'])}."
     if remedy["side_effects"]:
         text += f" Side effects: {'; '.join(remedy['side_effects'])}."
     return text

@@ -1,7 +1,6 @@
 """The remedies that fit a run's ledger and power verdict. Only a simulation says if they help."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from twin.core.time import SECOND
@@ -11,7 +10,9 @@ from twin.results.tidy import Summary
 from twin.scenario.catalog import CATALOG
 from twin.scenario.scenario import Scenario
 from twin.scenario.site import Site
+from twin.study.advice.remedy import Remedy
 from twin.study.advice.run_facts import RunFacts
+from twin.study.advice.training_remedies import training_remedies
 
 _POLICIES = ("backfill", "priority_backfill", "constraint_aware", "sjf")
 _SCATTER_METHODS = ("gate", "detune", "slots")
@@ -30,16 +31,6 @@ _GAIN_DIVISOR = 4
 _FAST_LOOP_NS = SECOND // 10  # the delay and poll of a cap loop in the nodes themselves
 
 
-@dataclass(frozen=True)
-class Remedy:
-    """One change to a scenario that may improve it."""
-
-    name: str  # a combination holds at most one remedy of each name
-    title: str
-    settings: dict[str, Any]  # by dotted key; None removes a key
-    needs: str = ""  # what must be bought or arranged, if it is more than a setting
-
-
 def find_remedies(scenario: Scenario, summary: Summary, goal: str) -> list[Remedy]:
     """List the remedies that fit a run. Those that need nothing bought come first, to win ties."""
     facts = RunFacts(scenario, summary)
@@ -49,6 +40,7 @@ def find_remedies(scenario: Scenario, summary: Summary, goal: str) -> list[Remed
         found = [
             *_checkpoints(facts),
             *_data_loading(facts),
+            *training_remedies(facts),
             *_storage(facts),
             *_fabric(facts),
             *_scheduling(facts),
@@ -84,7 +76,8 @@ def _data_loading(facts: RunFacts) -> Iterator[Remedy]:
     deeper = {}
     balanced = {}
     for key, data in facts.sections("data").items():
-        if "read" in data or "preset" in data:
+        loads_within_the_step = data.get("workers", 0 if "cpu" in data else None) == 0
+        if data.keys() & {"read", "preset", "cpu"} and not loads_within_the_step:
             deeper[f"{key}.prefetch"] = max(2 * data["prefetch"], _FIRST_PREFETCH)
         costs_vary = data["cost_cv"] or "costs" in data
         if costs_vary and not data["balanced"]:

@@ -12,7 +12,8 @@ from twin.core.errors import InputError
 from twin.report.scorecard import BY_KEY, leading
 from twin.results.tidy import figure
 from twin.scenario.scenario import Scenario
-from twin.study.advice.remedies import Remedy, find_remedies
+from twin.study.advice.remedies import find_remedies
+from twin.study.advice.remedy import Remedy
 from twin.study.execution.workers import attempt_all, ignore_progress, run_all
 from twin.study.run import Progress, RunResult
 from twin.study.variants import with_seeds
