@@ -1,18 +1,20 @@
-"""Reads a Chrome trace's JSON one event at a time, so that its size does not matter."""
+"""Reads a Chrome trace's JSON a few events at a time, so that its size does not matter."""
 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 from twin.core.errors import InputError
 
 EVENTS = "traceEvents"
 
-_PIECE_CHARACTERS = 2**20
+_PIECE_CHARACTERS = 2**17
 _LONGEST_VALUE = 2**25  # in characters; a value that has not ended by then is taken as damaged
 _LOOKAHEAD = 32  # a value that ends this near the end of a piece may be the start of a number
 _NOT_SPACE = re.compile(r"\S")
+_UP_TO_LAST_MAPPING = re.compile(r"(.*\})\s*,\s*\{", re.DOTALL)
 _DECODER = json.JSONDecoder(strict=False)  # PyTorch writes control characters into some names
 _DAMAGED_REMEDY = (
     "Copy the whole file again. If PyTorch wrote it so, record it without with_stack=True."
@@ -20,7 +22,7 @@ _DAMAGED_REMEDY = (
 
 
 def members(file: TextIO) -> Iterator[tuple[str, Any]]:
-    """Yield each key of the trace with its value, and `EVENTS` with each event in turn."""
+    """Yield each key of the trace with its value, and `EVENTS` with some events at a time."""
     text = _Text(file)
     if text.peek() == "[":  # the format's short form, which has only events
         yield from _events(text)
@@ -38,7 +40,7 @@ def members(file: TextIO) -> Iterator[tuple[str, Any]]:
 
 def _events(text: "_Text") -> Iterator[tuple[str, Any]]:
     for _ in text.items("[", "]"):
-        yield EVENTS, text.value()
+        yield EVENTS, text.next_items()
 
 
 class _Text:
@@ -49,6 +51,7 @@ class _Text:
         self._piece = ""
         self._position = 0
         self._lines_before = 0
+        self._piece_is_new = False
 
     def peek(self) -> str:
         """Skip white space, and return the next character, or nothing at the end."""
@@ -77,6 +80,22 @@ class _Text:
             if self.expect("," + closing) == closing:
                 return
         self.expect(closing)
+
+    def next_items(self) -> list[Any]:
+        """Take at least one item of a list of mappings.
+
+        Decoding all that a piece holds in one call is twice as fast. Their end is a guess, and
+        a wrong one leaves a bracket or a quote open, so that it cannot go unnoticed.
+        """
+        if self._piece_is_new:
+            self._piece_is_new = False
+            guess = _UP_TO_LAST_MAPPING.match(self._piece, self._position)
+            if guess:
+                with suppress(RecursionError, ValueError):
+                    items: list[Any] = _DECODER.decode(f"[{guess[1]}]")
+                    self._position = guess.end(1)
+                    return items
+        return [self.value()]
 
     def value(self) -> Any:
         """Take the next value, whole."""
@@ -113,4 +132,5 @@ class _Text:
         self._lines_before += self._piece.count("\n", 0, self._position)
         self._piece = self._piece[self._position :] + more
         self._position = 0
+        self._piece_is_new = True
         return True

@@ -82,7 +82,8 @@ def _read(file: TextIO) -> RankProfile:
     header = {}
     for key, value in members(file):
         if key == EVENTS:
-            events.add(value)
+            for event in value:
+                events.add(event)
         elif key in ("deviceProperties", "distributedInfo"):
             header[key] = value
     return rank_profile(events, header)
