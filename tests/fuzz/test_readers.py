@@ -8,6 +8,7 @@ import os
 import random
 import re
 
+import profiler_traces
 import pytest
 
 import twin
@@ -45,6 +46,9 @@ FAULTS = [
     }
     for day, edge in ((1.5, "start"), (2.25, "end"))
 ]
+PROFILE = profiler_traces.trace(
+    [*profiler_traces.training_step(), profiler_traces.message("allreduce", 1000)], gpus_in_node=1
+)
 SCENARIO = """\
 duration: 1 h
 cluster: {gpu: h100-sxm, nodes: 4}
@@ -162,6 +166,7 @@ SAMPLES = {
         "r,h100-sxm,16,24,2048,16,50000,2048,64,2,2,2\n",
         estimate,
     ),
+    "profile": (json.dumps(PROFILE), inspect),
     "problem": (json.dumps(PROBLEM), plan_fast),
     "proof": (None, verify),
 }

@@ -62,6 +62,9 @@ PLANTED = {
         {"jobs.a.data": {"samples_per_gpu": 16, "cost_cv": 1}},
         "jobs.a.data.balanced",
     ),
+    "few workers": ({"jobs.a.data": {"cpu": "20 s", "workers": 2}}, "jobs.a.data.workers"),
+    "blocking copies": ({"jobs.a.copy": "1 s"}, "jobs.a.copy_overlap"),
+    "a late all-reduce": ({"jobs.a.allreduce": "200 GB"}, "jobs.a.overlap"),
     "a blocked queue": ({"jobs": BLOCKED}, "scheduler.policy"),
     "a tight cap": ({"power.cap": "55 kW"}, "power.cap"),
 }
@@ -80,6 +83,22 @@ def test_a_planted_bottlenecks_remedy_ranks_first(healthy, bottleneck):
     assert key in alone["settings"]
     assert key in remedies[0]["settings"]
     assert alone["worthwhile"]
+
+
+def test_a_change_to_training_code_names_its_setting_and_says_that_its_gain_is_a_bound(
+    healthy, capsys
+):
+    advice = twin.advise(healthy.replace({"jobs.a.data": {"cpu": "3 s"}}))
+    terminal.study(advice, False, "")
+    printed = capsys.readouterr().out
+    assert "num_workers=4" in printed
+    assert "at most" in printed
+    assert "upper bound: workers need free CPU cores" in printed
+
+
+def test_copies_within_the_gpu_are_not_offered_for_overlap(healthy):
+    advice = twin.advise(healthy.replace({"jobs.a.copy": "1 s", "jobs.a.copy_input": 0}))
+    assert not any("copies" in remedy["parts"] for remedy in advice.summary["remedies"])
 
 
 def test_a_healthy_scenario_has_little_to_win(healthy, capsys):
