@@ -15,12 +15,12 @@ from pathlib import Path
 
 from hta.trace_analysis import TraceAnalysis
 
-from twin.importers.profiles.torch_trace import read_profile
+from twin.study.inspect import inspect
 
 
 def _twin_percents(path: Path) -> list[float]:
     """In HTA's three classes: compute, other GPU work, and idle."""
-    shares = read_profile(path).shares
+    shares = inspect(path)["shares"]
     other = shares["communication"] + shares["copy"]
     return [100 * shares["compute"], 100 * other, 100 * (shares["data_wait"] + shares["host"])]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from twin.core.text import InputFile
+from twin.core.text import InputFile, read_file
 from twin.importers.benchmarks import nccl_log, step_log
 from twin.importers.profiles import job_profile, torch_trace
 from twin.importers.telemetry import power_log
@@ -40,14 +40,6 @@ def _by_text(read: Callable[[Path, str], Content]) -> Callable[[InputFile], Cont
     return lambda file: read(file.path, file.text)
 
 
-# A trace can be larger than memory. Ask `torch_trace.is_profile` before reading a file whole.
-PROFILER_TRACE = Format(
-    "PyTorch profiler trace",
-    torch_trace.is_trace_text,
-    torch_trace.read_profile_text,
-    job_profile.summarize,
-)
-
 # The first that fits is taken, so the formats with looser detectors come last.
 FORMATS: tuple[Format[Any], ...] = (
     Format(
@@ -77,7 +69,7 @@ FORMATS: tuple[Format[Any], ...] = (
         host_table.read_host_table,
         switch_tree.summarize,
     ),
-    PROFILER_TRACE,
+    Format(torch_trace.KIND, torch_trace.is_trace, torch_trace.read_trace, job_profile.summarize),
     Format(
         "node-link graph",
         node_link.is_node_link_json,
@@ -90,6 +82,11 @@ FORMATS: tuple[Format[Any], ...] = (
     Format("power log", power_log.is_power_log, power_log.read_power_log, power_log.summarize),
     Format("demand", demand.is_demand, demand.read_demand, demand.summarize),
 )
+
+
+def open_file(path: Path) -> InputFile:
+    """Read a file for `find_format`: whole, or only its start if its reader streams it."""
+    return torch_trace.head_of_trace(path) or read_file(path)
 
 
 def find_format(text: str) -> Format[Any] | None:

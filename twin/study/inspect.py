@@ -1,22 +1,19 @@
 """`twin inspect`: recognise a file by its content, and say what is in it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 from twin.core.errors import InputError
-from twin.core.text import read_file
-from twin.importers.profiles.torch_trace import is_profile, read_profile
-from twin.importers.registry import PROFILER_TRACE, find_format
+from twin.importers.profiles import job_profile, torch_trace
+from twin.importers.registry import find_format, open_file
 
 
 def inspect(path: Path) -> dict[str, Any]:
     """Read a file of any known format, and return its kind, its main figures and warnings."""
-    if is_profile(path):
-        return {"kind": PROFILER_TRACE.kind, **PROFILER_TRACE.summarize(read_profile(path))}
-    if path.is_dir():
-        remedy = "Give a file, or the folder that holds a .json or .json.gz trace of each rank."
-        raise InputError("this folder has no readable profiler trace.", remedy, str(path))
-    file = read_file(path)
+    if os.path.isdir(path):  # noqa: PTH112 - it does not raise on a name that is too long
+        return {"kind": torch_trace.KIND, **job_profile.summarize(torch_trace.read_folder(path))}
+    file = open_file(path)
     file_format = find_format(file.text)
     if file_format is None:
         remedy = (

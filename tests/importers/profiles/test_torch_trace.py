@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -23,7 +24,7 @@ from pytest import approx
 
 from twin import InputError
 from twin.core.text import InputFile
-from twin.importers.profiles.torch_trace import read_profile_text
+from twin.importers.profiles.torch_trace import read_trace
 from twin.study.inspect import inspect
 
 SHARES = {"compute": 0.5, "communication": 0.2, "copy": 0.04, "data_wait": 0.2, "host": 0.06}
@@ -57,7 +58,7 @@ def test_the_split_equals_a_count_of_each_millisecond(drawn):
     for time_ms in range(40):
         active = {name for name, start, end in spans if start <= time_ms < end}
         counted[next((name for name in EVENT_KINDS if name in active), "host")] += 1 / 40
-    assert read_profile_text(InputFile("trace.json", text)).shares == approx(counted)
+    assert read_trace(InputFile(Path("a pipe"), text)).shares == approx(counted)
 
 
 def with_old_categories(text):
@@ -171,7 +172,7 @@ def test_equal_ranks_have_no_straggler(write):
 
 def test_a_folder_of_several_jobs_or_of_none_is_refused(write, tmp_path):
     write("config.json", {"layers": 2})
-    with pytest.raises(InputError, match="no readable profiler trace"):
+    with pytest.raises(InputError, match="no profiler trace"):
         inspect(tmp_path)
     assert "config.json" in inspect(write_ranks(write, [10, 10]))["warnings"][0]
     write("other.json", trace(training_step(), world_size=8))

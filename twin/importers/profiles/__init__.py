@@ -1,1 +1,1 @@
-"""Readers of PyTorch profiler traces. Start at `torch_trace.read_profile`."""
+"""Readers of PyTorch profiler traces. Start at `torch_trace.py`."""

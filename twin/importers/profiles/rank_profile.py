@@ -32,6 +32,7 @@ class RankProfile:
     rank: int | None
     world_size: int | None
     gpu: str | None
+    gpu_memory_bytes: int | None
     gpus_in_node: int | None  # that the process could see
     steps: int
     step_s: float
@@ -63,15 +64,17 @@ def rank_profile(events: TraceEvents, header: Mapping[str, Any]) -> RankProfile:
     distributed = header.get("distributedInfo")
     world_size = _whole_number(distributed, "world_size") or None
     collective_bytes = events.messages.collective_bytes(span, world_size or 1)
-    gpu_names = _gpu_names(header)
+    gpus = _gpus(header)
+    gpu = gpus.get(work.device) or next(iter(gpus.values()), None)
     step_s = fmean(step.length_us for step in events.steps.values()) * _MICROSECOND_S
     kernels_us = work.covered_us(COMPUTE, COMMUNICATION)
     input_copy_us = work.covered_us(COMPUTE, COMMUNICATION, INPUT_COPY) - kernels_us
     return RankProfile(
         rank=_whole_number(distributed, "rank"),
         world_size=world_size,
-        gpu=gpu_names.get(work.device) or next(iter(gpu_names.values()), None),
-        gpus_in_node=len(gpu_names) or None,
+        gpu=gpu["name"].encode(errors="replace").decode() if gpu else None,
+        gpu_memory_bytes=_whole_number(gpu, "totalGlobalMem"),
+        gpus_in_node=len(gpus) or None,
         steps=steps,
         step_s=step_s,
         shares=shares,
@@ -147,15 +150,16 @@ def _devices_busiest_first(events: TraceEvents, span: Span) -> list[int]:
 
 def _whole_number(section: object, key: str) -> int | None:
     value = section.get(key) if isinstance(section, dict) else None
-    return value if isinstance(value, int) and value >= 0 else None
+    return value if isinstance(value, int) and 0 <= value < 2**63 else None
 
 
-def _gpu_names(header: Mapping[str, Any]) -> dict[int | None, str]:
+def _gpus(header: Mapping[str, Any]) -> dict[int | None, dict[str, Any]]:
+    """The properties of each GPU that has a name, by its number."""
     devices = header.get("deviceProperties")
     if not isinstance(devices, list):
         return {}
     return {
-        _whole_number(device, "id"): device["name"].encode(errors="replace").decode()
+        _whole_number(device, "id"): device
         for device in devices
         if isinstance(device, dict) and isinstance(device.get("name"), str)
     }
