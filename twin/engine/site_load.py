@@ -24,7 +24,7 @@ class ServiceLoad(NamedTuple):
 
 
 class HeaviestLoad(NamedTuple):
-    """The work that was running when the site could draw most, while some job iterated."""
+    """The work that was running when the site could draw most."""
 
     worst_w: float
     time_ns: int
@@ -50,7 +50,10 @@ class SiteLoad:
         self._services: dict[object, ServiceLoad] = {}
         self._service_parts: dict[object, list[_ServicePart]] = {}
         self._listeners: list[Callable[[float], None]] = []
-        self.heaviest: HeaviestLoad | None = None
+        self.heaviest: HeaviestLoad | None = None  # while some job iterated
+        self.with_largest_job: HeaviestLoad | None = None  # the heaviest while such a job ran
+        self._largest_job_w = 0.0  # above idle, while it computes
+        self._largest_jobs = 0  # that are running, of that size
         self._add(0.0)
 
     def listen(self, listener: Callable[[float], None]) -> None:
@@ -62,6 +65,7 @@ class SiteLoad:
         """Note that a job gets (+1) or gives back (−1) its GPUs."""
         base_w = change * (ledger.levels_w[COMPUTE] - ledger.levels_w[RELEASED])
         swing_w = change * ledger.swing_w
+        self._count_if_largest(change, abs(base_w + swing_w))
         if plan.iterations:
             self._iterating_jobs += change
             worst_w = base_w + swing_w * (1 + ledger.gpu.overshoot_share)
@@ -73,6 +77,14 @@ class SiteLoad:
             has_probe = plan.iterations and iteration_swing_w(ledger, plan)  # which counts its GPUs
             self._stretches.note_step(0 if has_probe else change * ledger.gpus)
         self._add(worst_w)
+
+    def _count_if_largest(self, change: int, job_w: float) -> None:
+        if job_w > self._largest_job_w:
+            self._largest_job_w = job_w
+            self._largest_jobs = 0
+            self.with_largest_job = None
+        if job_w == self._largest_job_w:
+            self._largest_jobs += change
 
     def set_service(self, service: object, load: ServiceLoad) -> float:
         """Make a service draw for this load from now on. Return what that is above idle."""
@@ -110,15 +122,23 @@ class SiteLoad:
 
     def _add(self, worst_w: float) -> None:
         self._worst_w += worst_w
-        is_record = not self.heaviest or self._worst_w > self.heaviest.worst_w * _ROUNDING
-        if is_record and self._iterating_jobs:
-            now_ns = self._power.groups.env.now_ns
-            self.heaviest = HeaviestLoad(self._worst_w, now_ns, list(self._services.values()), [])
+        if self._iterating_jobs:
+            self.heaviest = self._heavier(self.heaviest)
+        if self._largest_jobs:
+            self.with_largest_job = self._heavier(self.with_largest_job)
         self._power.load_changed(is_steady=not self._iterating_jobs)
         for listener in self._listeners:
             listener(self._worst_w)
 
+    def _heavier(self, record: HeaviestLoad | None) -> HeaviestLoad:
+        """The present load, unless the record is as heavy."""
+        if record and self._worst_w <= record.worst_w * _ROUNDING:
+            return record
+        now_ns = self._power.groups.env.now_ns
+        return HeaviestLoad(self._worst_w, now_ns, list(self._services.values()), [])
+
     def note_attempt(self, job: int, placement: Placement, start_ns: int, end_ns: int) -> None:
         """Add a job to the heaviest load, if it ran then. That is cheaper than copying all jobs."""
-        if self.heaviest and start_ns <= self.heaviest.time_ns < end_ns:
-            self.heaviest.jobs.append((job, placement))
+        for record in (self.heaviest, self.with_largest_job):
+            if record and start_ns <= record.time_ns < end_ns:
+                record.jobs.append((job, placement))

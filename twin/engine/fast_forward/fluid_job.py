@@ -47,6 +47,7 @@ class FluidJob(Training):
         self._is_iterating = False
         self._can_step = False  # most jobs of a long run never need their flows
         self._has_skipped = False  # since it last stepped
+        self._is_stepping = False
         self._draws = 0
         self._averages_checkpoints = False
         self._checkpoints_owed = 0.0  # that spans have passed without spending the time
@@ -109,6 +110,7 @@ class FluidJob(Training):
             pace = self._pace_to_stay_locked(iterations, slot)
         else:
             pace = self._draw_pace(iterations)
+        self._set_stepping(False)
         self.span = Span(self, self._fleet.rates, slot, iterations, pace, checkpoints)
         if self.checkpointer and not checkpoints and self.checkpointer.due_ns < NEVER:
             due_ns = max(self.checkpointer.due_ns, self.env.now_ns)
@@ -168,7 +170,13 @@ class FluidJob(Training):
 
     # Going back to stepping.
 
+    def _set_stepping(self, is_stepping: bool) -> None:
+        if is_stepping != self._is_stepping:
+            self._is_stepping = is_stepping
+            self.datacenter.trace.stretches.count_stepping(+1 if is_stepping else -1)
+
     def _get_ready_to_step(self) -> None:
+        self._set_stepping(True)
         if not self._can_step:
             self._can_step = True
             self._prepare_to_step()
@@ -249,6 +257,7 @@ class FluidJob(Training):
 
     def stop_iterating(self) -> None:
         self._end_span()
+        self._set_stepping(False)
         if self._is_iterating:
             self._is_iterating = False
             self._fleet.activity.add(-self.ledger.gpus)

@@ -35,6 +35,8 @@ class SteadyStretches:
         self._net_step_gpus = 0  # since the present stretch began
         self._switches_ns: list[int] = []  # between stepping and fast-forwarding
         self._stretches: list[Stretch] = []
+        self._stepping_jobs = 0  # in a long run
+        self._stepping_edges_ns: list[int] = []
         self.end_warmup()
 
     def end_warmup(self) -> None:
@@ -64,6 +66,19 @@ class SteadyStretches:
         if not self._fast_forwarded_jobs:
             self._hidden_variance = 0.0
         self._update_stepped()
+
+    def count_stepping(self, change: int) -> None:
+        """Note that a job of a long run begins (+1) or stops (−1) stepping."""
+        were_any = bool(self._stepping_jobs)
+        self._stepping_jobs += change
+        if bool(self._stepping_jobs) != were_any:
+            self._stepping_edges_ns.append(self._env.now_ns)
+
+    def take_stepping_edges(self) -> Indices:
+        """The start and the end of each time in which such a job stepped, since the last call."""
+        edges_ns = np.array(self._stepping_edges_ns, dtype=np.int64)
+        self._stepping_edges_ns = [self._env.now_ns] if self._stepping_jobs else []
+        return edges_ns
 
     def set_sampling(self, is_sampling: bool) -> None:
         """A sample counts as stepped, even if a very slow job has not yet joined it."""
