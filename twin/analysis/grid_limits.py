@@ -2,7 +2,8 @@
 
 At each instant, a ramp is how far power stands above the lowest (or below the highest) level of the
 window that ends there, and the swing is that window's range. Both are exact. A band is judged on
-overlapping windows. No window reaches across a gap in the series.
+overlapping windows. No window reaches across a gap in the series. A level of NaN is not known:
+ramps and swing are judged on the levels around it.
 """
 
 import math
@@ -34,8 +35,12 @@ class _Tally:
     worst_w: float = 0.0
     breach_s: float = 0.0
     judged_s: float = 0.0
+    needed_s: float = 0.0  # less judged time than this says nothing
 
     def add(self, values_w: Floats, spans_s: Floats) -> None:
+        is_known = ~np.isnan(values_w)
+        values_w = values_w[is_known]
+        spans_s = spans_s[is_known]
         in_breach = values_w > self.limit_w * (1 + _ROUNDING)
         self.worst_w = float(values_w.max(initial=self.worst_w))
         self.breach_s += float(spans_s[in_breach].sum())
@@ -47,15 +52,21 @@ class _Tally:
             "margin_w": self.limit_w - self.worst_w,
             "breach_s": self.breach_s,
         }
-        if not self.judged_s:
+        judged_s = self.judged_s
+        if judged_s <= self.needed_s * (1 - _ROUNDING) and not self.breach_s:
             found = dict.fromkeys(found)
-        return {"limit_w": self.limit_w, **found, "judged_s": self.judged_s}
+            judged_s = 0.0
+        return {"limit_w": self.limit_w, **found, "judged_s": judged_s}
 
 
 class GridMonitor:
     """A running check of a power series against limits on its ramps, swing and frequency band."""
 
-    def __init__(self, grid: Grid, batch_size: int = _BATCH_SIZE) -> None:
+    def __init__(
+        self, grid: Grid, from_s: float = -math.inf, batch_size: int = _BATCH_SIZE
+    ) -> None:
+        """Levels before `from_s` are not judged, but windows reach back into them."""
+        self._from_s = from_s
         self._batch_size = batch_size
         self._band = grid.band
         self._tallies: dict[str, _Tally] = {}
@@ -66,7 +77,7 @@ class GridMonitor:
                 self._tallies[name] = _Tally(limit.limit_w)
                 self._windows_s[name] = limit.window_ns / SECOND
         if grid.band:
-            self._tallies["band"] = _Tally(grid.band.limit_w)
+            self._tallies["band"] = _Tally(grid.band.limit_w, needed_s=band_window_s(grid.band))
         self._end_s = -math.inf
         self._unjudged_changes = 0
         self._start_series(-math.inf)
@@ -79,7 +90,7 @@ class GridMonitor:
         piece = np.array([times_s, levels_w], dtype=float)
         has_duration = np.diff(piece[0], append=end_s) > 0
         piece = piece[:, has_duration]
-        if not piece.size:
+        if not piece.size or not self._tallies:
             return
         starts_s = piece[0]
         if starts_s[0] > self._end_s + _ROUNDING:
@@ -105,8 +116,8 @@ class GridMonitor:
         """Forget the history, so that no window reaches back before this time."""
         # Each piece has a row of times and a row of levels. The first piece is the history.
         self._pieces: list[Floats] = []
-        self._judged_until_s = start_s
-        self._band_judged_until_s = start_s
+        self._judged_until_s = max(start_s, self._from_s)
+        self._band_judged_until_s = self._judged_until_s
         self._next_band_window_s = start_s
 
     def _judge(self) -> None:
@@ -124,7 +135,7 @@ class GridMonitor:
         first_needed = max(int(np.searchsorted(times_s, needed_from_s)) - 1, 0)
         self._pieces = [series[:, first_needed:].copy()]
         self._unjudged_changes = 0
-        self._judged_until_s = self._end_s
+        self._judged_until_s = max(self._end_s, self._from_s)
 
     def _judge_windows(self, times_s: Floats, levels_w: Floats, window_s: float) -> None:
         """Judge the ramps and the swing whose windows have this length."""
@@ -139,17 +150,18 @@ class GridMonitor:
 
         first = np.maximum(np.searchsorted(times_s, middles_s - window_s) - 1, 0)
         last = np.searchsorted(times_s, middles_s) - 1
-        low_w = _range_extremes(levels_w, first, last, np.minimum)
-        high_w = _range_extremes(levels_w, first, last, np.maximum)
+        low_w = _range_extremes(levels_w, first, last, np.fmin)
+        high_w = _range_extremes(levels_w, first, last, np.fmax)
         now_w = levels_w[last]
         values_w = {"ramp_up": now_w - low_w, "ramp_down": high_w - now_w, "swing": high_w - low_w}
+        values_w["swing"][np.isnan(now_w)] = np.nan
         for name, own_window_s in self._windows_s.items():
             if own_window_s == window_s:
                 self._tallies[name].add(values_w[name], spans_s)
 
     def _judge_band(self, times_s: Floats, levels_w: Floats, band: Band) -> None:
         """Judge every band window that the series now covers in full."""
-        hop_s = _BAND_CYCLES / band.low_hz / _HOPS_PER_WINDOW
+        hop_s = band_window_s(band) / _HOPS_PER_WINDOW
         hop_samples = math.ceil(hop_s * band.high_hz * _SAMPLES_PER_CYCLE)
         window_samples = _HOPS_PER_WINDOW * hop_samples
         most_hops = _HOPS_PER_WINDOW + _BAND_SAMPLES_PER_CHANGE * self._batch_size // hop_samples
@@ -163,13 +175,18 @@ class GridMonitor:
             samples_w = spectrum.means(times_s, levels_w, edges_s)
             windows_w = sliding_window_view(samples_w, window_samples)[::hop_samples]
             spectra = spectrum.of_samples(windows_w, hop_s / hop_samples)
-            ends_s = edges_s[window_samples::hop_samples]
+            ends_s = np.maximum(edges_s[window_samples::hop_samples], self._from_s)
             self._tallies["band"].add(
                 spectra.band_amplitude_w(band.low_hz, band.high_hz),
                 np.diff(ends_s, prepend=self._band_judged_until_s),
             )
             self._next_band_window_s = edges_s[len(windows_w) * hop_samples]
             self._band_judged_until_s = ends_s[-1]
+
+
+def band_window_s(band: Band) -> float:
+    """The length of the windows in which a band is judged."""
+    return _BAND_CYCLES / band.low_hz
 
 
 def _range_extremes(

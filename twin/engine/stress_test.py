@@ -5,45 +5,41 @@ In the worst case, all the jobs start at the same instant, as they do after a si
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from twin.analysis.stability.prediction import predict
-from twin.core.time import LONGEST, NEVER, SECOND
-from twin.engine.datacenter import Datacenter
-from twin.engine.jobs.state import Attempt, StopReason
-from twin.engine.jobs.training import Training
+from twin.core.time import LONGEST, SECOND
+from twin.engine.fixed_load import (
+    FixedLoad,
+    PlacedJob,
+    conditions_from,
+    polls_per_period,
+    site_cap_w,
+    start_coarsely,
+)
+from twin.engine.jobs.state import StopReason
 from twin.engine.site_load import ServiceLoad
 from twin.engine.stability_inputs import IteratingJob, stability_problems
-from twin.models.job_plan import JobPlan
 from twin.models.jobs import Job
 from twin.policies.placement.packing import all_free, take
 from twin.policies.scheduling.admission import PreparedRun
 from twin.results.summary import Stability, WorstCase
 from twin.scenario.events import Conditions
-from twin.scenario.scenario import Scenario, changes, first_conditions
-from twin.scenario.site import Placement, gpus_of, nodes_of
+from twin.scenario.scenario import Scenario
+from twin.scenario.site import Placement, gpus_of
 
 # These bound the test's cost to about a second.
 _FEWEST_PERIODS = 16
 _MOST_PERIODS = 160
 _HALF_AS_LONG_FROM = 1_000  # jobs; so many show their phases sooner
-_COARSE_LINKS_FROM = 250  # jobs
 _MOST_POLLS = 12_000  # of all controllers together
-_ARRAY_POLL_COST = 4  # what a poll of many domains counts as
-_FINEST_POLLS = 200  # in a period; a finer poll adds only cost
 _ITERATIONS_PER_JOB = 3  # in a period, that are afforded however many the jobs are
 _MOST_JOBS_TRIED = 20_000  # to fill an empty cluster
 
 _LOOP_LAGS = 8  # that the test may last, even if they take more than the most periods
 _LEAST_JITTER = 0.01  # exactly aligned jobs stay so, whether the loop pulls them or pushes
-
-
-class _PlacedJob(NamedTuple):
-    job: Job
-    plan: JobPlan
-    placement: Placement
 
 
 class StressTest:
@@ -56,17 +52,10 @@ class StressTest:
         conditions: Conditions,
         services: Sequence[ServiceLoad] = (),
     ) -> None:
-        self._prepared = prepared
-        self._planner = prepared.planner.under(conditions.fabric, conditions.storage)
+        self._load = FixedLoad(prepared, placements, conditions, services)
         self._power_spec = conditions.power
-        self._services = services
-        self._jobs: list[_PlacedJob] = []
-        for job, placement in placements:
-            plan = prepared.plan(job, placement, self._planner)
-            if not plan.cut_off:
-                aligned = replace(job, random_phase=False)
-                self._jobs.append(_PlacedJob(aligned, _endless(plan), placement))
-        self._at_rest, self._trainings = self._build(self._jobs, SECOND)  # it is never run
+        self._jobs = [placed.with_phase(is_random=False) for placed in self._load.jobs]
+        self._at_rest, self._trainings = self._load.build(self._jobs, SECOND)  # it is never run
 
     @classmethod
     def of_first_jobs(cls, prepared: PreparedRun) -> "StressTest":
@@ -115,13 +104,8 @@ class StressTest:
         if sum(placed.plan.iterations > 0 for placed in self._jobs) < 2:
             return None
         period_ns, end_ns, jobs = self._size(usual_iterations)
-        datacenter, trainings = self._build(jobs, end_ns)
-        for controller in datacenter.power.controllers.values():
-            controller.coarsen(period_ns // _FINEST_POLLS)
-        if len(jobs) > _COARSE_LINKS_FROM:
-            datacenter.links.coarsen(period_ns // _FINEST_POLLS)
-        for training in trainings:
-            training.start(on_finished=lambda: None)
+        datacenter, trainings = self._load.build(jobs, end_ns)
+        start_coarsely(datacenter, trainings, period_ns)
         trace = datacenter.trace
         datacenter.env.run(until=trace.start_ns)
         datacenter.end_warmup()
@@ -141,24 +125,7 @@ class StressTest:
             "cap_w": self._power_spec.cap_w,
         }
 
-    def _build(self, jobs: Sequence[_PlacedJob], end_ns: int) -> tuple[Datacenter, list[Training]]:
-        no_facility = dict.fromkeys(("floor", "cooling", "battery", "grid"))
-        datacenter = Datacenter.build(
-            self._prepared,
-            self._planner.capacities,
-            power_specs=[self._power_spec],
-            metered_as=self._power_spec.model_copy(update=no_facility),
-            measured_ns=(end_ns // 2, end_ns),
-        )
-        for service, load in enumerate(self._services):
-            datacenter.load.set_service(service, load)
-        trainings = []
-        for job, plan, placement in jobs:
-            gpu = self._prepared.site.kind_of(nodes_of(placement)).gpu
-            trainings.append(Training(datacenter, Attempt(job, placement, gpu), plan))
-        return datacenter, trainings
-
-    def _size(self, usual_iterations: int) -> tuple[int, int, list[_PlacedJob]]:
+    def _size(self, usual_iterations: int) -> tuple[int, int, list[PlacedJob]]:
         """The typical period, the test's length, and its jobs.
 
         A job too slow to show a phase in that time, or too fast to afford, computes throughout.
@@ -183,24 +150,23 @@ class StressTest:
         end_ns = round(periods * typical_ns)
 
         jobs = []
-        for job, plan, placement in self._jobs:
-            if not periods_ns[fastest] <= plan.period_ns <= end_ns / (fewest / 2):
-                plan = _always_computing(plan)
+        for placed in self._jobs:
+            job = placed.job
+            if not periods_ns[fastest] <= placed.plan.period_ns <= end_ns / (fewest / 2):
+                placed = placed.always_computing()
             elif is_coupled and job.profile.jitter < _LEAST_JITTER:
-                job = replace(job, profile=job.profile.model_copy(update={"jitter": _LEAST_JITTER}))
-            jobs.append(_PlacedJob(job, plan, placement))
+                profile = job.profile.model_copy(update={"jitter": _LEAST_JITTER})
+                placed = placed._replace(job=replace(job, profile=profile))
+            jobs.append(placed)
         return int(typical_ns), min(end_ns, LONGEST), jobs
 
     def _periods_to_poll(self, period_ns: float) -> float:
         """The periods for which the controllers need to be polled, as far as is affordable."""
-        polls_per_period = 1e-9
         needed = float(_MOST_PERIODS)
         for controller in self._at_rest.power.controllers.values():
             control = controller.loop.control
-            cost = _ARRAY_POLL_COST if controller.domain.count else 1
-            polls_per_period += cost * min(period_ns / control.poll_ns, _FINEST_POLLS)
             needed = max(needed, _LOOP_LAGS * (control.delay_ns + control.poll_ns) / period_ns)
-        return min(_MOST_POLLS / polls_per_period, needed)
+        return min(_MOST_POLLS / polls_per_period(self._at_rest, period_ns), needed)
 
 
 def _margin(margin: float | None) -> float:
@@ -208,24 +174,6 @@ def _margin(margin: float | None) -> float:
     return np.inf if margin is None else margin
 
 
-def _endless(plan: JobPlan) -> JobPlan:
-    if not plan.iterations:
-        return _always_computing(plan)
-    return replace(plan, iterations=NEVER, checkpoints=None)
-
-
-def _always_computing(plan: JobPlan) -> JobPlan:
-    return replace(plan, iterations=0, tail_ns=NEVER // 2, compute_ns=NEVER // 2)
-
-
 def with_lowest_cap(scenario: Scenario, time_ns: int) -> Conditions:
     """Of the conditions that hold from this time on, those with the lowest site cap."""
-    ahead = [first_conditions(scenario)]
-    for index, after in changes(scenario):
-        at_ns = scenario.events[index].at_ns
-        if at_ns >= (scenario.duration_ns or NEVER):
-            continue
-        if at_ns <= time_ns:
-            ahead.clear()
-        ahead.append(after)
-    return min(ahead, key=lambda conditions: conditions.power.cap_w or np.inf)
+    return min(conditions_from(scenario, time_ns), key=site_cap_w)
