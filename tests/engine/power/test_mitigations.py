@@ -157,7 +157,9 @@ def test_grid_figures_of_a_square_wave(simulate):
     }
     summary = simulate(ONE_JOB, ENDLESS | {"power.grid": grid}).summary
     found = summary["facility"]["grid"]
-    assert [warning.split()[2] for warning in summary["warnings"]] == ["power.grid.ramp_up"]
+    in_the_run, on_failure = summary["warnings"]
+    assert "power.grid.ramp_up was broken" in in_the_run
+    assert "power.grid.swing would be broken" in on_failure
     assert found["ramp_up"]["breach_s"] == approx(100 * 0.5, rel=0.011)
     assert (found["swing"]["margin_w"], found["swing"]["breach_s"]) == approx((400, 0))
     assert found["band"]["worst_w"] == approx(2 * 1600 / 3.1416 * 0.7071, rel=0.02)

@@ -1,6 +1,6 @@
 """The findings on the meter, the grid, stability, and the costs of mitigations."""
 
-from examples import FLEET
+from examples import FLEET, ONE_JOB
 
 from twin.report.findings.power import meter_findings, mitigation_costs
 from twin.report.findings.stability import stability_findings
@@ -11,7 +11,13 @@ def test_the_pue_and_each_limit_of_the_grid_are_reported(metered):
     assert "PUE was 1.26" in text
     assert "limit of 500 W on swing was broken for" in text
     assert "limit of 2 kW on rise was met" in text
-    assert "on oscillation was not judged" in text
+    assert "largest job breaks it, at 6" in text
+    assert "largest job meets it" in text
+
+
+def test_a_limit_with_a_window_longer_than_the_run_is_not_judged(simulate):
+    run = simulate(ONE_JOB, {"duration": "20 s", "power.grid.band": {}})
+    assert "on oscillation was not judged" in " ".join(meter_findings(run))
 
 
 def test_the_floors_cost_is_a_share_of_the_energy(metered):

@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
 import pandas as pd
 
 from twin.analysis.facility import Facility
-from twin.analysis.grid_limits import GridMonitor
+from twin.analysis.grid_check import GridCheck
 from twin.analysis.signals.breaches import Breaches
 from twin.analysis.signals.coherence import Coherence
 from twin.analysis.signals.waveform import Piece, Waveform
@@ -39,7 +38,9 @@ class PowerTrace:
         self.breaches = Breaches()
         self.coherence = Coherence(start_ns, span_ns)
         self.facility = Facility(spec, busy_w, start_ns, span_ns)
-        self.grid = GridMonitor(spec.grid) if spec.grid else None
+        self.grid = GridCheck(spec, busy_w, start_ns) if spec.grid else None
+        if self.grid and not start_ns:
+            self.grid.rest_before(meter.power_w)
         self.raster = pd.DataFrame({"name": [], "time_s": []})
         self.peak_w = 0.0  # in the warm-up too
 
@@ -65,6 +66,9 @@ class PowerTrace:
     def flush(self) -> None:
         """Analyse the meter's log and the jobs' phases so far."""
         piece = self.stretches.annotate(*self._meter.take_log())
+        mixed_edges_ns = self.stretches.take_stepping_edges()
+        if self.grid and len(piece.levels):
+            self.grid.add(piece, mixed_edges_ns)
         largest_before = self.waveform.largest_swing
         if len(piece.levels):
             self._analyse(piece)
@@ -77,12 +81,10 @@ class PowerTrace:
     def _analyse(self, piece: Piece) -> None:
         counts = piece.times[0] >= self.start_ns
         self.peak_w = max(self.peak_w, float(piece.levels.max()))
-        at_the_utility = self.facility.add(piece, counts)
+        self.facility.add(piece, counts)
         if counts:
             self.waveform.add(piece, self._cap_w)
             self.breaches.add(piece, self._cap_w)
-            if self.grid:
-                _add_stepped_parts(self.grid, at_the_utility)
 
     @property
     def amplification(self) -> float | None:
@@ -140,11 +142,3 @@ def _levels(waveform: Waveform, more_sum_squares: float) -> PowerLevels:
         energy_j=figures["energy_j"],
         swing_w=figures["swing_w"],
     )
-
-
-def _add_stepped_parts(grid: GridMonitor, piece: Piece) -> None:
-    """Only stepped time shows what the grid would see."""
-    edges = np.flatnonzero(np.diff(np.r_[False, piece.stepped, False]))
-    for first, last in edges.reshape(-1, 2).tolist():
-        times_s = piece.times[first : last + 1] / SECOND
-        grid.add(times_s[:-1], piece.levels[first:last], times_s[-1])

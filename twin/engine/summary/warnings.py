@@ -10,6 +10,7 @@ from twin.core.units import ENERGY, POWER, roughly, seconds
 from twin.engine.simulation import Simulation
 from twin.engine.summary.accuracy import accuracy_warnings
 from twin.engine.summary.jobs import job_mfu
+from twin.results.grid import breaks_on_failure
 from twin.results.outcomes import JobState
 from twin.results.summary import (
     Accuracy,
@@ -183,6 +184,12 @@ def _of_grid_limits(run: Simulation) -> Iterator[str]:
     for name, figures in grid.figures().items():
         if figures["breach_s"]:
             yield f"The limit power.grid.{name} was broken for {seconds(figures['breach_s'])}."
+        elif breaks_on_failure(figures):
+            yield (
+                f"The limit power.grid.{name} would be broken if the largest job failed and"
+                f" restarted: {roughly(defined(figures['failure_w']), POWER)} against"
+                f" {roughly(defined(figures['limit_w']), POWER)}."
+            )
 
 
 def _of_domain_caps(run: Simulation, power: PowerFigures) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from twin.report.findings.run import MIN_SHOWN_SHARE
 from twin.report.findings.stability import SITE_LOOPS
 from twin.report.formatting import duration, number, percent, watts
+from twin.results.grid import breaks_on_failure
 from twin.results.record import Record
 from twin.results.summary import defined
 
@@ -33,7 +34,7 @@ def meter_findings(run: Record) -> Iterator[str]:
     if facility["pue"]:
         yield _cooling(facility)
     for name, limit in (facility["grid"] or {}).items():
-        yield _grid_limit(name, limit)
+        yield _grid_limit(name, limit) + _grid_failure(limit)
 
 
 def _meter(facility: Mapping[str, Any]) -> str:
@@ -72,6 +73,13 @@ def _grid_limit(name: str, limit: Mapping[str, Any]) -> str:
             f" {duration(limit['judged_s'])} judged; the worst was {watts(limit['worst_w'])}."
         )
     return f"{subject} was met, with a margin of {watts(max(limit['margin_w'], 0))}."
+
+
+def _grid_failure(limit: Mapping[str, Any]) -> str:
+    if limit.get("failure_w") is None:  # older folders lack it
+        return ""
+    outcome = "breaks it" if breaks_on_failure(limit) else "meets it"
+    return f" A failure and restart of the largest job {outcome}, at {watts(limit['failure_w'])}."
 
 
 def mitigation_costs(run: Record) -> Iterator[str]:
