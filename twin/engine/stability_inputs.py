@@ -16,6 +16,7 @@ from twin.engine.power.speed_groups import GPU_LIMIT, SpeedGroup
 from twin.engine.power.system import PowerSystem
 from twin.models.job_plan import JobPlan
 from twin.policies.power.pi_control import Loop
+from twin.scenario.sensor import Sensor
 
 _NEGLIGIBLE_SWING_W = 1e-6
 _LEAST_CAP = 1e-3  # of a loop's scale; the theory divides by the cap, and droop's can be zero
@@ -100,12 +101,18 @@ def _job_groups(
 
 def _linear_loop(loop: Loop, cap_w: float) -> LinearLoop:
     control = loop.control
+    window_ns = control.poll_ns if control.sensor == "average" else 0
+    update_ns = 0
+    if isinstance(control.sensor, Sensor):
+        window_ns = control.sensor.window_ns
+        update_ns = control.sensor.update_ns
     return LinearLoop(
         gain=control.gain * cap_w / loop.scale_w,
         integral_gain=control.integral_gain,
         min_speed=control.min_speed,
         poll_s=control.poll_ns / SECOND,
-        averaging=control.sensor == "average",
+        window_s=window_ns / SECOND,
+        update_s=update_ns / SECOND,
         delay_s=control.delay_ns / SECOND,
         stages_s=tuple(lag_ns / SECOND for lag_ns in control.thermal_stages_ns),
         mix=loop.mix,
