@@ -16,7 +16,7 @@ from twin.scenario.storage import Storage
 
 _SETTABLE_KEY = re.compile(
     r"""
-      power\. ( gpu_limit | (domains\..+\.)? (cap | control(\.\w+)?) )
+      power\. ( gpu_limit | (domains\..+\.)? (cap | control(\.\w+){0,2}) )
     | storage\. ( read | write | per_node )
     | fabric\. ( nvlink | nic | link | efficiency | (pod_)?oversubscription | degraded(\.[\w.]+)? )
     """,

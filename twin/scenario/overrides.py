@@ -13,7 +13,8 @@ _KEY_PART = re.compile(
     """,
     re.VERBOSE,
 )
-_KEYS_WITH_PRESETS = ("gpu", "control", "model")  # `gpu: NAME` is short for `gpu: {base: NAME}`
+# `gpu: NAME` is short for `gpu: {base: NAME}`.
+_KEYS_WITH_PRESETS = ("gpu", "control", "sensor", "model")
 _MAX_INDEX_DIGITS = 18  # `int` refuses a very long text, and no list is this long
 
 

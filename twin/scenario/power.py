@@ -31,6 +31,7 @@ from twin.scenario.fields import (
     require_distinct_names,
 )
 from twin.scenario.grid import Grid
+from twin.scenario.sensor import SensorChoice
 
 # The timings are measured: arXiv 2508.14318 and 2312.06902 in band, and POLCA (arXiv 2308.12908)
 # out of band. The gains are chosen so that each loop settles.
@@ -58,8 +59,8 @@ class Control(Section):
     """The controller never slows compute below this share of full speed."""
     poll_ns: Span = SECOND // 10
     """The time between power readings."""
-    sensor: Annotated[Literal["instant", "average"], Word] = "instant"
-    """A reading is the present power, or the mean power since the last reading."""
+    sensor: SensorChoice = "instant"
+    """A reading is the present power, the mean since the last poll, or a real sensor's: `nvml`."""
     delay_ns: Time = 0
     """The time from a reading until the new speed takes effect."""
     thermal_stages_ns: tuple[Time, ...] = ()

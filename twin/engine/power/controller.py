@@ -13,10 +13,13 @@ from twin.analysis.signals.breaches import Breaches
 from twin.core.time import NEVER
 from twin.engine.kernel.events import SENSOR, SPEED, Environment, Process, Timer
 from twin.engine.power.domains import PowerDomain
+from twin.engine.power.sensor import WindowSensor
 from twin.policies.plugins import Plugins
 from twin.policies.power.pi_control import Loop, PiControl, Speed, Watts
+from twin.scenario.sensor import Sensor
 
 _SETTLED = 1e-8  # a smaller change of speed or state in one poll counts as none
+_CAUGHT_UP = 1e-6  # of the loop's scale; a sensor's reading is then the present power
 _ROUNDING = 1 + 1e-12
 
 
@@ -35,6 +38,7 @@ class PowerController:
         self._load_is_steady = True
         self._read_ns = 0
         self._read_energy_wns = 0.0
+        self._sensor: WindowSensor | None = None
         self._last_state: list[Speed] = []
         self.peak_reading_w: Watts = 0.0  # kept only for a `DomainArray`
         self.end_warmup()
@@ -61,6 +65,8 @@ class PowerController:
             highest_w = float(reading_w.max())
             self.peak_reading_w = max(self.peak_reading_w, highest_w)
             self.breaches.read(self._env.now_ns, highest_w, self.loop.setpoint_w)
+        if self._sensor:  # the breaches above are of the true power, which its window would hide
+            return self._sensor.read()
         return reading_w
 
     def _command(self, speed: Speed) -> None:
@@ -105,7 +111,13 @@ class PowerController:
     def _may_sleep(self) -> bool:
         if not self._can_bind:
             return self._is_released()
-        return self._load_is_steady and self._has_settled()
+        return self._load_is_steady and self._has_settled() and self._sensor_has_caught_up()
+
+    def _sensor_has_caught_up(self) -> bool:
+        if not self._sensor:
+            return True
+        lag_w = self._sensor.read() - self.domain.power_w()
+        return bool(np.max(abs(lag_w)) < _CAUGHT_UP * self.loop.scale_w)
 
     def _is_released(self) -> bool:
         """Whether the GPUs are at full speed, and will stay so under the setpoint."""
@@ -143,6 +155,8 @@ class PowerController:
             self.breaches.end(self._env.now_ns)
         if self._next_poll.is_set:
             return
+        if self._sensor:
+            self._sensor.expect_poll()
         slept_ns = self._env.now_ns - self._read_ns
         if slept_ns and self.loop.control.thermal_stages_ns:
             self._law.coast(self._mean_since_last_read(), slept_ns)
@@ -161,6 +175,11 @@ class PowerController:
         self._poll_ns = loop.control.poll_ns
         self._delay_ns = loop.control.delay_ns
         self._averages = loop.control.sensor == "average"
+        sensor = loop.control.sensor
+        if not isinstance(sensor, Sensor):
+            self._sensor = None
+        elif not self._sensor or self._sensor.settings != (sensor, self._poll_ns):
+            self._sensor = WindowSensor(self._env, self.domain, sensor, self._poll_ns)
         self.domain.set_min_speed(loop.control.min_speed)
 
     def coarsen(self, poll_ns: int) -> None:
@@ -184,6 +203,8 @@ class PowerController:
         """Take the state in which this mean load gets the present speed."""
         self._commanded = self.domain.speed
         self._mean_since_last_read()
+        if self._sensor:
+            self._sensor.start_from(mean_w)
         self._law.resume(mean_w, self._commanded)
 
     def end_warmup(self) -> None:
