@@ -1,4 +1,4 @@
-"""Fit a GPU's heating, its overshoot and its speed under a limit, and check the fits on other data.
+"""Fit a GPU's heating, overshoot, sensor and speed under a limit, and check the fits on other data.
 
 Usage: python benchmarks/fit_silicon.py FOLDER
 FOLDER holds waveform/h200-*.csv and powercap/a100-llm-cap-sweep.csv.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
@@ -26,6 +27,8 @@ OVERSHOOT_READINGS = 4  # shown after each start of compute
 # The first guesses for one thermal stage and for two. Each stage is (seconds, K per W).
 STAGE_GUESSES = ([0.3, 0.03], [0.2, 0.03, 3, 0.005])
 REST_GUESS_C = 43
+SENSOR_GUESS_S = (0.8, 0.02)  # the window of power.draw, and how long before a reading it ends
+RAMP_READINGS = 8  # after a start of compute, in which all of the step is still entering the window
 
 # The A100s' sweeps.
 FULL_LIMIT_W = 400
@@ -38,12 +41,15 @@ class Waveform(NamedTuple):
 
     watts: Floats
     celsius: Floats
+    averaged_w: Floats  # power.draw, beside power.draw.instant
 
 
 def read_waveform(folder: Path, name: str) -> Waveform:
     path = folder / "waveform" / f"h200-{name}.csv"
-    celsius = pd.read_csv(path, skipinitialspace=True)["temperature.gpu"].to_numpy(float)
-    return Waveform(read_power_log(path).channels[0].watts, celsius)
+    table = pd.read_csv(path, skipinitialspace=True)
+    celsius = table["temperature.gpu"].to_numpy(float)
+    averaged_w = table["power.draw [W]"].str.removesuffix(" W").to_numpy(float)
+    return Waveform(read_power_log(path).channels[0].watts, celsius, averaged_w)
 
 
 def modelled_celsius(watts: Floats, parameters: Floats, rest_w: float) -> Floats:
@@ -109,6 +115,39 @@ def report_overshoot(folder: Path) -> None:
             f"Overshoot, {role} on {name}: {len(starts)} starts; readings {readings}"
             f" of {steady_w:.0f} W; the highest {excess.max():+.1%}"
         )
+
+
+def sensor_errors_w(log: Waveform, window_s: float, age_s: float) -> Floats:
+    """Subtract power.draw from the mean of power.draw.instant over a window."""
+    times_s = READING_INTERVAL_S * np.arange(len(log.watts))
+    energy_j = cumulative_trapezoid(log.watts, times_s, initial=0)
+    ends_s = times_s - age_s
+    in_window_j = np.interp(ends_s, times_s, energy_j)
+    in_window_j -= np.interp(ends_s - window_s, times_s, energy_j)
+    return np.asarray(in_window_j / window_s - log.averaged_w)[WARM_UP_READINGS:]
+
+
+def report_sensor(folder: Path) -> None:
+    periodic = read_waveform(folder, "period-4s")
+    window_s, age_s = least_squares(lambda fit: sensor_errors_w(periodic, *fit), SENSOR_GUESS_S).x
+    print(f"Sensor, fitted on period-4s: a window of {window_s:.3f} s that ends {age_s:.3f} s ago")
+    for name in ("period-4s", "period-1s", "step"):
+        log = read_waveform(folder, name)
+        with_window_w, without_w = (
+            np.sqrt(np.mean(sensor_errors_w(log, each_s, 0) ** 2)) for each_s in (1.0, 1e-3)
+        )
+        print(f"  {name}: error {with_window_w:.1f} W with a 1 s window, {without_w:.1f} W without")
+
+    # While a step enters the window, each update adds an equal part of it.
+    is_computing = periodic.watts[: -RAMP_READINGS - 1] > COMPUTING_ABOVE_W
+    starts = np.flatnonzero(np.diff(is_computing.astype(int)) > 0) + 1
+    rises_w = np.diff(periodic.averaged_w)[starts[:, None] + np.arange(RAMP_READINGS)]
+    step_w = np.ptp(np.percentile(periodic.averaged_w, [10, 70]))
+    updates = np.bincount(np.rint(rises_w / np.median(rises_w)).astype(int).ravel())
+    print(
+        f"  an update adds {np.median(rises_w) / step_w * window_s:.3f} s to the window;"
+        f" readings with 0, 1, 2 updates since the last: {updates.tolist()}"
+    )
 
 
 class PowerCurve(NamedTuple):
@@ -215,6 +254,7 @@ def report_speed_under_a_limit(folder: Path) -> None:
 def main(folder: Path) -> None:
     report_heating(folder)
     report_overshoot(folder)
+    report_sensor(folder)
     report_speed_under_a_limit(folder)
 
 

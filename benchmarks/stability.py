@@ -1,12 +1,13 @@
-"""The stability prediction against the simulation, on a grid of delays, gains and duty cycles.
+"""The stability prediction against the simulation, over delays, gains, duty cycles and sensors.
 
 Usage: python benchmarks/stability.py [JOBS [SEED]]
 """
 
 import sys
 import time
-from collections import Counter
-from itertools import product
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import cycle, islice, product
 from pathlib import Path
 from statistics import NormalDist
 from typing import NamedTuple
@@ -30,18 +31,35 @@ GAINS = (0.05, 0.1, 0.2, 0.4)
 DUTIES = (0.4, 0.6, 0.8)
 CAP_SHARE = 0.85  # of the mean draw at full speed
 COHERENT = 0.35  # above this coherence, jobs are in groups; chance gives 128 jobs 0.08
+STABLE = ("calm", "ringing")
+
+
+class Sensor(NamedTuple):
+    """A sensor's window and update period."""
+
+    window_s: float
+    update_s: float
+
+    def __str__(self) -> str:
+        return f"window {self.window_s} s, update {self.update_s} s"
+
+
+INSTANT = Sensor(0, 0)
+# The first is nvml. They are five, so that each meets every gain and duty cycle.
+REAL_SENSORS = (Sensor(1, 0.1), Sensor(0.5, 0), Sensor(1, 1), Sensor(2, 0.5), Sensor(3, 0.1))
 
 
 class Verdicts(NamedTuple):
     """The prediction and the simulation at one point of the grid."""
 
     predicted: str
+    predicted_without_sensor: str
     simulated: str
     coherence: float  # the simulated r of the strongest harmonic
 
     @property
     def predicted_unstable(self) -> bool:
-        return self.predicted not in ("calm", "ringing")
+        return self.predicted not in STABLE
 
     @property
     def simulated_unstable(self) -> bool:
@@ -58,7 +76,9 @@ def cycles(duty: float, jobs: int) -> list[JobGroup]:
     ]
 
 
-def compare(delay_s: float, gain: float, duty: float, jobs: int, seed: int) -> Verdicts:
+def compare(
+    delay_s: float, gain: float, duty: float, sensor: Sensor, jobs: int, seed: int
+) -> Verdicts:
     cap_w = round(CAP_SHARE * jobs * (LOW_W + SWING_W * duty))
     settings = {
         "seed": seed,
@@ -70,32 +90,50 @@ def compare(delay_s: float, gain: float, duty: float, jobs: int, seed: int) -> V
         "jobs.0.compute": f"{duty * PERIOD_S:.3f} s",
         "jobs.0.communication": f"{(1 - duty) * PERIOD_S:.3f} s",
     }
+    if sensor != INSTANT:
+        settings["power.control.sensor.window"] = f"{sensor.window_s} s"
+        settings["power.control.sensor.update"] = f"{sensor.update_s} s"
     power = twin.run(twin.load(FLEET, settings)).summary["power"]
     coherence = max(power[f"r{harmonic}"] for harmonic in (1, 2, 3, 4))
     loop = LinearLoop(gain, integral_gain=0, min_speed=MIN_SPEED, poll_s=POLL_S, delay_s=delay_s)
-    prediction = predict(cycles(duty, jobs), jobs * LOW_W, cap_w, loop)
-    return Verdicts(prediction.verdict, power["verdict"], coherence)
+    with_sensor = replace(loop, window_s=sensor.window_s, update_s=sensor.update_s)
+    predicted, blind = (
+        predict(cycles(duty, jobs), jobs * LOW_W, cap_w, each).verdict
+        for each in (with_sensor, loop)
+    )
+    return Verdicts(predicted, blind, power["verdict"], coherence)
 
 
 def print_agreement(jobs: int = 128, seed: int = 3) -> None:
+    """Run every point with an instant sensor, and again with one of the real sensors in turn."""
     points = list(product(DELAYS_S, GAINS, DUTIES))
-    tally = Counter[str]()
-    for delay_s, gain, duty in points:
-        found = compare(delay_s, gain, duty, jobs, seed)
+    sensors = [INSTANT] * len(points) + list(islice(cycle(REAL_SENSORS), len(points)))
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    for (delay_s, gain, duty), sensor in zip(points * 2, sensors, strict=True):
+        found = compare(delay_s, gain, duty, sensor, jobs, seed)
         agree = found.predicted_unstable == found.simulated_unstable
-        agree_on_calm = (found.predicted == "calm") == (found.simulated == "calm")
-        missed = found.simulated_unstable and not found.predicted_unstable
-        tally["agree on stable or unstable"] += int(agree)
-        tally["agree on calm or not"] += int(agree_on_calm)
-        tally["unstable in the simulation"] += int(found.simulated_unstable)
-        tally["unstable, but predicted stable"] += int(missed)
+        blind_is_unstable = found.predicted_without_sensor not in STABLE
+        counts = {
+            "runs": 1,
+            "agree on stable or unstable": agree,
+            "agree on calm or not": (found.predicted == "calm") == (found.simulated == "calm"),
+            "unstable in the simulation": found.simulated_unstable,
+            "unstable, but predicted stable": found.simulated_unstable and not agree,
+            "would agree without the sensor": blind_is_unstable == found.simulated_unstable,
+        }
+        for name in (str(sensor), "all sensors"):
+            tallies[name].update({key: int(count) for key, count in counts.items()})
         if not agree:
             print(
-                f"delay {delay_s} s, gain {gain}, duty {duty}: predicted {found.predicted},"
+                f"delay {delay_s} s, gain {gain}, duty {duty}, {sensor}:"
+                f" predicted {found.predicted},"
                 f" simulated {found.simulated} with r = {found.coherence:.2f}"
             )
-    for name, count in tally.items():
-        print(f"{name}: {count} of {len(points)} ({count / len(points):.1%})")
+    for name, tally in sorted(tallies.items()):
+        runs = tally.pop("runs")
+        print(name)
+        for key, count in tally.items():
+            print(f"  {key}: {count} of {runs} ({count / runs:.1%})")
 
 
 def print_cost() -> None:
