@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from twin.models.llm import counts
-from twin.models.llm.collectives import FatTree, Group
+from twin.models.llm.collectives import FatTree, Group, Routing
 from twin.models.llm.memory import memory
 from twin.models.llm.planning import lay_out, layout_warnings
 from twin.models.llm.step import step
@@ -111,7 +111,7 @@ def test_groups_follow_the_order_of_the_gpus():
     assert {(each.purpose, each.group) for each in step(plan, DGX).collectives} == {
         ("tensor", Group(2, 1)),
         ("context", Group(2, 2)),
-        ("expert", Group(8, 2)),
+        ("expert", Group(8, 2, Routing(2))),
         ("data", Group(32, 2)),
         ("data", Group(4, 16)),
         ("pipeline", Group(4, 64)),
@@ -149,7 +149,7 @@ def test_open_choices_are_the_cheapest_that_fit():
         (60, {"parallel": {"tp": 8}}, "= 8, which does not divide 60 GPUs"),
         (64, {"parallel": {"tp": 8, "dp": 4}}, "32 GPUs, not 64"),
         (48, {"parallel": {"tp": 6}}, "is 6, which does not divide the 64 heads"),
-        (56, {"parallel": {"pp": 7}}, "is 7, which does not divide the 80 layers"),
+        (96, {"parallel": {"pp": 96}}, "is 96, but the model has only 80 layers"),
         (64, {"parallel": {"pp": 8, "virtual_pp": 11}}, "only 10 layers"),
         (64, {"parallel": {"ep": 2}}, "dense model"),
         (64, {"global_batch": 64, "micro_batch": 2}, "dp 64 × micro_batch 2 does not divide"),

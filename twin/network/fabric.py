@@ -56,6 +56,7 @@ class Routes:
         for number, kind in enumerate(site.kinds):
             if not self._meshes[number]:
                 self._nvls[number] = CATALOG[kind.gpu.base].nvls
+        self._domains = [hosts.domains_of(spec, layout, site, kind) for kind in site.kinds]
 
         self.uplink = cache(self._uplink_bytes_per_s)
         self._host = cache(self._build_host)
@@ -136,6 +137,10 @@ class Routes:
         tier, _ = link
         return tier != "leaf" and spec.pod_oversubscription > 1
 
+    def domains_of(self, kind: NodeKind) -> Tier | None:
+        """Give the NVLink domains that join such nodes; None if each node is its own."""
+        return self._domains[self._kind_of(kind.nodes)]
+
     def nics(self, kind: NodeKind) -> int:
         """Count the NICs of one node."""
         return hosts.nics_per_node(self.spec, kind)
@@ -184,9 +189,7 @@ class Routes:
 
     def _host_groups(self, kind: int, placement: Placement) -> list[HostGroup]:
         """A job's hosts, in the order of their nodes."""
-        domains = self.layout.domains
-        if self._meshes[kind]:  # only a node on a switch can join a domain
-            domains = None
+        domains = self._domains[kind]
         leaves = self.layout.tiers[0]
         uplinks_above = self._uplinks_above
         if len(placement) == 1 and not domains and not self._degraded_nodes:  # the usual case

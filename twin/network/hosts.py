@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from twin.network.mesh_rates import InnerLink, InnerLinks
-from twin.network.topology import FabricLayout, Mesh, board_mesh, mesh_among
+from twin.network.topology import FabricLayout, Mesh, Tier, board_mesh, mesh_among
 from twin.scenario.catalog import CATALOG, GPUS_PER_NODE
 from twin.scenario.fabric import Fabric
-from twin.scenario.site import NodeKind
+from twin.scenario.site import NodeKind, Site
 
 
 class HostGpu(NamedTuple):
@@ -55,6 +55,19 @@ def node_mesh(spec: Fabric, layout: FabricLayout, kind: NodeKind) -> Mesh | None
     if spec.node:
         return layout.mesh
     return board_mesh(spec.catalog_board(kind.gpu.base, kind.gpus_per_node))
+
+
+def domains_of(spec: Fabric, layout: FabricLayout, site: Site, kind: NodeKind) -> Tier | None:
+    """Find the NVLink domains that a kind of node is in; None if each node is its own.
+
+    Only a node on a switch can join a domain. Beside NVL72 racks, other nodes stay out too.
+    """
+    if node_mesh(spec, layout, kind):
+        return None
+    has_racks = any(each.nodes_per_rack > 1 for each in site.kinds)
+    if has_racks and kind.nodes_per_rack == 1:
+        return None
+    return layout.domains
 
 
 def nics_per_node(spec: Fabric, kind: NodeKind) -> int:

@@ -22,6 +22,7 @@ class Border(NamedTuple):
     capacity: float  # bytes per second, one way
     link: Link = ("", 0)  # if it is an uplink
     peers: int = 2  # the switches of its tier that have part of the job
+    copies: int = 1  # the hosts that it stands for
 
     def limits(self, cut_set: float) -> bool:
         """Whether this border is a limiting cut of a job with this cut-set bound."""

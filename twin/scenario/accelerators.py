@@ -27,8 +27,15 @@ _TABLE = (
     Accelerator("a100-sxm-40gb", "ampere", 312e12, 271e12, False, 40 * GIB, 1.555e12),
     Accelerator("a100-sxm-80gb", "ampere", 312e12, 271e12, False, 80 * GIB, 2.0e12),
     Accelerator("h100-sxm", "hopper", 989e12, 795e12, True, 80 * GIB, 3.35e12),
+    # The H800 is an H100 with slower NVLink, so its kernels count as measured.
+    Accelerator("h800-sxm", "hopper", 989e12, 795e12, True, 80 * GIB, 3.35e12),
     Accelerator("h200-sxm", "hopper", 989e12, 795e12, True, 141 * GIB, 4.8e12),
     Accelerator("b200-sxm", "hopper", 2250e12, 1745e12, True, 180 * GIB, 8e12, measured=False),
+    Accelerator("gb200", "hopper", 2500e12, 1822e12, True, 186 * GIB, 8e12, measured=False),
+    # No best product was found for the GB300; it has the GB200's rating, and gets its product.
+    Accelerator("gb300", "hopper", 2500e12, 1822e12, True, 288 * GIB, 8e12, measured=False),
     Accelerator("mi300x", "hopper", 1307e12, 668e12, True, 192 * GIB, 5.3e12, measured=False),
+    Accelerator("mi325x", "hopper", 1307e12, 785e12, True, 256 * GIB, 6e12, measured=False),
+    Accelerator("mi355x", "hopper", 2500e12, 1565e12, True, 288 * GIB, 8e12, measured=False),
 )
 ACCELERATORS = {accelerator.name: accelerator for accelerator in _TABLE}

@@ -1,16 +1,19 @@
 """Estimates of step time for a table of training runs, each alone on a non-blocking fat tree."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from twin.importers.benchmarks.training_runs import Setup, TrainingRun, read_runs
 from twin.models.llm import counts
-from twin.models.llm.collectives import FatTree
+from twin.models.llm.collectives import FatTree, Price
 from twin.models.llm.layout import ModelLayout
 from twin.models.llm.memory import memory
+from twin.models.llm.placed import Wiring
 from twin.models.llm.planning import lay_out, layout_warnings
+from twin.models.llm.search import fastest_layouts
+from twin.models.llm.segments import segment_sizes
 from twin.models.llm.step import step
 from twin.network.hosts import inner_links
 from twin.network.topology import board_mesh
@@ -31,6 +34,7 @@ _LAYOUT_KEYS = (
     "dp",
     "pp",
     "ep",
+    "etp",
     "virtual_pp",
     "sharding",
     "global_batch",
@@ -45,7 +49,7 @@ class Case:
     """All that a run's step time depends on."""
 
     layout: ModelLayout
-    price: FatTree  # gives the time of each collective
+    price: Price  # gives the time of each collective
     speed: float  # as a share of the GPU's full speed
 
 
@@ -59,7 +63,7 @@ def estimate(path: Path) -> dict[str, Any]:
         figures.append({"id": run.id, **_figures(case)})
         for doubt in layout_warnings(case.layout):
             ids_by_doubt[doubt].append(run.id)
-        if CATALOG[run.setup.gpu].is_never_built_with(run.setup.gpus_per_node):
+        if CATALOG[run.setup.gpu].is_never_built_with(_Machine(run.setup).gpus_per_node):
             ids_by_doubt[_NO_BOARD_WARNING].append(run.id)
         if run.setup.global_batch is None:
             ids_by_doubt[_NO_BATCH_WARNING].append(run.id)
@@ -71,25 +75,50 @@ def estimate(path: Path) -> dict[str, Any]:
 def case_of(run: TrainingRun) -> Case:
     """Lay out a run's model on its GPUs. An error names the run's row."""
     setup = run.setup
+    machine = _Machine(setup)
     try:
-        layout = lay_out(setup, setup.gpus, setup.gpu, _MEMORY_ALLOWANCE)
         speed = _speed(setup.gpu, setup.power_limit_w)
+        if setup.parallel == "auto":
+            layout = fastest_layouts(setup, setup.gpus, setup.gpu, machine.wiring, speed)[0].layout
+        else:
+            layout = lay_out(setup, setup.gpus, setup.gpu, _MEMORY_ALLOWANCE)
     except KeyedError as error:
         raise run.row.error(error.keys, error) from None
-    return Case(layout, _fat_tree(setup), speed)
+    return Case(layout, machine.wiring(layout), speed)
 
 
-def _fat_tree(setup: Setup) -> FatTree:
-    hardware = CATALOG[setup.gpu]
-    if setup.node_net_gbps:
-        node_bytes_per_s = setup.node_net_gbps * _BYTES_PER_GIGABIT
-    else:
-        catalog_bytes_per_s = hardware.nic_bytes_per_s * hardware.nics
-        node_bytes_per_s = catalog_bytes_per_s * setup.gpus_per_node / GPUS_PER_NODE
-    gpus_per_node = min(setup.gpus_per_node, setup.gpus)
-    board = Fabric().catalog_board(setup.gpu, setup.gpus_per_node)
-    mesh = inner_links(board_mesh(board), gpus_per_node, hardware.nvlink_bytes_per_s)
-    return FatTree(gpus_per_node, hardware.nvlink_bytes_per_s, node_bytes_per_s, mesh=mesh)
+class _Machine:
+    """The nodes of a run, of which there are as many as its best placement needs."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._hardware = hardware = CATALOG[setup.gpu]
+        self.gpus_per_node = setup.gpus_per_node or hardware.gpus_per_node
+        nodes_per_domain = setup.nodes_per_domain or hardware.nodes_per_rack(self.gpus_per_node)
+        fabric = Fabric(nodes_per_domain=nodes_per_domain)
+        self._mesh = board_mesh(fabric.catalog_board(setup.gpu, self.gpus_per_node))
+        self._nodes_per_domain = 1 if self._mesh else nodes_per_domain
+        self._gpu_nic_bytes_per_s = hardware.nic_bytes_per_s * hardware.nics / GPUS_PER_NODE
+        if setup.node_net_gbps:
+            node_bytes_per_s = setup.node_net_gbps * _BYTES_PER_GIGABIT
+            self._gpu_nic_bytes_per_s = node_bytes_per_s / self.gpus_per_node
+
+    def wiring(self, layout: ModelLayout) -> Wiring:
+        """Fill each NVLink domain with whole segments of the job, as placement does."""
+        sizes = segment_sizes(layout, self.gpus_per_node, self._nodes_per_domain)
+        domain_gpus = self.gpus_per_node * self._nodes_per_domain
+        gpus_per_host = domain_gpus - domain_gpus % max(sizes, default=1)
+        full_hosts, rest = divmod(layout.gpus, gpus_per_host)
+        hosts = []
+        if full_hosts:
+            hosts.append(replace(self._host(gpus_per_host), count=full_hosts))
+        if rest:
+            hosts.append(replace(self._host(rest), first_rank=layout.gpus - rest, count=1))
+        return Wiring(tuple(hosts))
+
+    def _host(self, gpus: int) -> FatTree:
+        nvlink_bytes_per_s = self._hardware.nvlink_bytes_per_s
+        mesh = inner_links(self._mesh, gpus, nvlink_bytes_per_s)
+        return FatTree(gpus, nvlink_bytes_per_s, gpus * self._gpu_nic_bytes_per_s, mesh=mesh)
 
 
 def _speed(name: str, limit_w: float | None) -> float:

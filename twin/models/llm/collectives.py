@@ -1,12 +1,34 @@
 """The kinds of collective, and the time that one takes on a fat tree."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from twin.network.mesh_rates import InnerLinks, sending_rate
 
 Kind = Literal["allreduce", "reduce_scatter", "all_gather", "all_to_all", "point_to_point"]
+
+_CACHED_CUTS = 4096  # a search for a layout asks about a few hundred
+
+
+class Routing(NamedTuple):
+    """How tokens choose their experts: at random, but within a few of the experts' groups."""
+
+    experts_per_token: int
+    groups: int = 1
+    groups_per_token: int = 1
+
+    def merged_share(self, expert_share: float) -> float:
+        """The share of the bytes for some of the experts that is left if a token goes there once.
+
+        >>> Routing(experts_per_token=2).merged_share(0.5)
+        0.75
+        """
+        any_expert_chosen = 1 - (1 - expert_share) ** self.experts_per_token
+        any_group_chosen = self.groups_per_token * max(expert_share, 1 / self.groups)
+        return min(any_expert_chosen, any_group_chosen) / (self.experts_per_token * expert_share)
 
 
 @dataclass(frozen=True)
@@ -18,11 +40,18 @@ class Group:
 
     ranks: int
     stride: int
+    routing: Routing | None = None  # of an all-to-all that sends a token to each place only once
 
     @property
     def span(self) -> int:
         """The size of the block of consecutive GPUs that `stride` such groups fill."""
         return self.ranks * self.stride
+
+    def merged_share(self, ranks: int) -> float:
+        """The share of an all-to-all's bytes for so many ranks that must travel to their place."""
+        if not self.routing:
+            return 1.0
+        return self.routing.merged_share(ranks / self.ranks)
 
 
 Price = Callable[[Kind, float, Group], float]
@@ -53,43 +82,78 @@ def _hops(kind: Kind, ranks: int) -> int:
 
 @dataclass(frozen=True)
 class FatTree:
-    """A `Price` for ring collectives on nodes whose GPUs share their NICs evenly."""
+    """A `Price` for ring collectives on equal hosts, whose GPUs share their NICs evenly.
 
-    gpus_per_node: int  # that the job holds
+    A host is a node, or an NVLink domain of several. The hosts hold consecutive ranks.
+    """
+
+    gpus_per_host: int  # that the job holds
     nvlink_bytes_per_s: float  # of one GPU
-    node_bytes_per_s: float  # of all a node's NICs
+    host_bytes_per_s: float  # of those GPUs' NICs
     efficiency: float = 0.9  # the share of the line rate that is achieved
     latency_s: float = 5e-6  # per hop
-    mesh: InnerLinks = ()  # if given, these links replace the node's switch
+    mesh: InnerLinks = ()  # if given, these links replace the host's switch
+    first_rank: int = 0
+    count: int | None = None  # of the hosts; by default, as many as the job needs
 
     def __call__(self, kind: Kind, size_bytes: float, group: Group) -> float:
         if group.ranks == 1:
             return 0.0
         nvlink_s = 0.0
-        if self._ranks_per_node(group) > 1:
-            nvlink_s = sent_bytes(kind, size_bytes, group.ranks) / self._nvlink_rate(kind, group)
-        nic_s = self.leaving_bytes(kind, size_bytes, group) / self.node_bytes_per_s
+        if self.gpus_per_host >= 2 * group.stride:
+            nvlink_bytes = sent_bytes(kind, size_bytes, group.ranks) * group.merged_share(1)
+            nvlink_s = nvlink_bytes / self._nvlink_rate(kind, group)
+        # A group has only the NICs of its own GPUs, so its smallest part is the slowest.
+        smallest = min((min(parts) for parts in self._cut_parts(group)), default=0)
+        nic_s = 0.0
+        if smallest:
+            nic_bytes_per_s = self.host_bytes_per_s / self.gpus_per_host
+            nic_s = _nic_bytes(kind, size_bytes, group, smallest) / nic_bytes_per_s
         return max(nvlink_s, nic_s) / self.efficiency + _hops(kind, group.ranks) * self.latency_s
 
     def leaving_bytes(self, kind: Kind, size_bytes: float, group: Group) -> float:
-        """The bytes that leave one node while all such groups run one collective."""
-        ranks = group.ranks
-        local_ranks = self._ranks_per_node(group)
-        if local_ranks == ranks:
-            return 0.0
-        if kind == "all_to_all":  # each rank sends to each rank on another node
-            return size_bytes * (ranks - local_ranks) / ranks * self.gpus_per_node
-        # A ring leaves the node once for all its ranks there.
-        return sent_bytes(kind, size_bytes, ranks) / local_ranks * self.gpus_per_node
+        """The bytes that leave the busiest host while all such groups run one collective."""
+        by_host = (
+            sum(gpus * _nic_bytes(kind, size_bytes, group, gpus) for gpus in parts)
+            for parts in self._cut_parts(group)
+        )
+        return max(by_host, default=0.0)
 
     def _nvlink_rate(self, kind: Kind, group: Group) -> float:
-        """The bytes per second that a GPU sends to the others of its group in the node."""
+        """The bytes per second that a GPU sends to the others of its group in the host."""
         if self.mesh:
             return sending_rate(self.mesh, kind, group.ranks, group.stride)
         return self.nvlink_bytes_per_s
 
-    def _ranks_per_node(self, group: Group) -> int:
-        if self.gpus_per_node % group.span == 0:
-            return group.ranks
-        # Some group lies across two nodes, even if it is small enough for one.
-        return max(min(self.gpus_per_node // group.stride, group.ranks - 1), 1)
+    def _cut_parts(self, group: Group) -> frozenset[tuple[int, ...]]:
+        return _cut_parts(self.gpus_per_host, self.first_rank, self.count, group.span)
+
+
+@lru_cache(maxsize=_CACHED_CUTS)
+def _cut_parts(
+    gpus: int, first_rank: int, hosts: int | None, span: int
+) -> frozenset[tuple[int, ...]]:
+    """Find the parts of blocks of `span` ranks that a host has, if the rest is on other hosts.
+
+    Only the blocks at a host's two ends can be cut. Hosts with equal parts are listed once.
+
+    >>> sorted(_cut_parts(gpus=72, first_rank=0, hosts=2, span=64))
+    [(8,), (56, 16)]
+    """
+    until_repeated = span // math.gcd(span, gpus)
+    found = set()
+    for host in range(min(hosts or until_repeated, until_repeated)):
+        in_first_block = min(-(first_rank + host * gpus) % span, gpus)
+        in_last_block = (gpus - in_first_block) % span
+        found.add(tuple(part for part in (in_first_block, in_last_block) if part))
+    return frozenset(found - {()})
+
+
+def _nic_bytes(kind: Kind, size_bytes: float, group: Group, part_gpus: int) -> float:
+    """The bytes on the NIC of each GPU, in a part of a block that is alone on its host."""
+    local_ranks = max(part_gpus // group.stride, 1)
+    if kind == "all_to_all":
+        remote_share = 1 - local_ranks / group.ranks
+        return size_bytes * remote_share * group.merged_share(local_ranks)
+    # A ring leaves the host once for all its ranks there.
+    return sent_bytes(kind, size_bytes, group.ranks) / local_ranks

@@ -1,11 +1,12 @@
 """A job's model on its GPUs, with every choice made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from twin.models.llm import counts
 from twin.scenario.accelerators import Accelerator
-from twin.scenario.model import Model, Precision, Recompute, Sharding, Software
+from twin.scenario.model import Dispatcher, Layer, Model, Precision, Recompute, Sharding, Software
 
 VALUE_BYTES = 2  # activations, working weights and gradients are 16 bits wide
 
@@ -42,6 +43,7 @@ class ModelLayout:
     dp: int
     pp: int
     ep: int
+    etp: int
     virtual_pp: int
     sharding: Sharding
     sequence_parallel: bool
@@ -52,6 +54,7 @@ class ModelLayout:
     recompute: Recompute
     flash_attention: bool
     software: Software | None
+    dispatcher: Dispatcher
     speed_factor: float
 
     @property
@@ -88,17 +91,25 @@ class ModelLayout:
 
     @property
     def stage_layers(self) -> int:
-        """The number of layers in the fullest pipeline stage."""
+        """The number of layers in the fullest pipeline stage. Others may have one less."""
         return divide_rounding_up(self.model.layers, self.pp)
+
+    @cached_property
+    def stage_layer_counts(self) -> list[tuple[Layer, int]]:
+        """Each kind of layer in the fullest stage, with its number. Dense ones are dealt evenly."""
+        *dense, (last_kind, _) = self.model.layer_counts
+        counts = [(layer, count // self.pp) for layer, count in dense if count >= self.pp]
+        return [*counts, (last_kind, self.stage_layers - sum(count for _, count in counts))]
+
+    @property
+    def routed_tokens(self) -> float:
+        """The inputs that one GPU's experts get in a pass: a token counts once for each expert."""
+        return self.pass_tokens * self.model.active_experts * self.etp / self.tp
 
     @property
     def residual_split(self) -> int:
         """The number of GPUs that share the work between matrix products."""
         return self.tp if self.sequence_parallel else 1
-
-    @property
-    def head_count(self) -> float:
-        return self.model.hidden / self.model.head_width
 
     @property
     def pure_pytorch(self) -> bool:
@@ -113,29 +124,28 @@ class ModelLayout:
         """
         return self.sharding in ("gradients", "full") and self.pp == 1
 
-    @property
-    def layer_parameters(self) -> LayerParameters:
-        model = self.model
-        attention = counts.attention_parameters(model)
-        mlp = counts.mlp_parameters(model)
-        if model.experts == 1:
-            return LayerParameters(dense=(attention + mlp) / self.tp, experts=0.0)
+    def layer_parameters(self, layer: Layer) -> LayerParameters:
+        expert = counts.expert_parameters(self.model)
         return LayerParameters(
-            dense=attention / self.tp, experts=mlp * model.experts / self.ep / self.tp
+            dense=counts.dense_parameters(self.model, layer) / self.tp,
+            experts=expert * layer.experts / self.ep / self.etp,
         )
 
-    @property
+    @cached_property
     def parameter_sets(self) -> tuple[ParameterSet, ParameterSet]:
         """The parameters of the fullest GPU: those outside the experts, and those in them."""
         model = self.model
-        layer = self.layer_parameters
         embedding_tables = 1  # a pipeline has its two tables on different stages
         if self.pp == 1 and not model.tied_embeddings:
             embedding_tables = 2
-        embeddings = embedding_tables * model.vocab * model.hidden / self.tp
-        dense = ParameterSet(self.stage_layers * layer.dense + embeddings, self.replicas)
-        experts = ParameterSet(self.stage_layers * layer.experts, self.replicas // self.ep)
-        return dense, experts
+        dense = embedding_tables * model.vocab * model.hidden / self.tp
+        experts = 0.0
+        for layer, count in self.stage_layer_counts:
+            of_one = self.layer_parameters(layer)
+            dense += count * of_one.dense
+            experts += count * of_one.experts
+        expert_copies = self.tp * self.replicas // (self.etp * self.ep)
+        return ParameterSet(dense, self.replicas), ParameterSet(experts, expert_copies)
 
     def steps_for(self, tokens: int) -> int:
         """Count the steps that it takes to train on so many tokens."""

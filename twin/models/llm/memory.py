@@ -7,6 +7,7 @@ that fails here cannot run as given, while one that nearly fills the GPU may sti
 from dataclasses import dataclass
 
 from twin.models.llm.layout import VALUE_BYTES, ModelLayout
+from twin.scenario.model import Layer
 
 _OPTIMIZER_BYTES = 12  # per parameter: 32-bit weights and two Adam moments
 _STATE_BYTES = _OPTIMIZER_BYTES + 2 * VALUE_BYTES  # with the working weight and its gradient
@@ -53,26 +54,36 @@ def _sharded_bytes_per_parameter(layout: ModelLayout) -> int:
 
 
 def _activation_bytes(layout: ModelLayout) -> float:
-    # Sizes are for one token in one layer, until the last line.
+    # Sizes are for one token, until the last line.
+    kept_in_stage = 0.0
+    temporary = 0.0  # the rest of the layer that is being recomputed
+    for layer, count in layout.stage_layer_counts:
+        kept_by_recompute = _kept_bytes(layout, layer)
+        kept = kept_by_recompute[layout.recompute]
+        kept_in_stage += count * kept
+        temporary = max(temporary, kept_by_recompute["none"] - kept)
+    if layout.pp == 1:  # the first stage of a pipeline has no logits
+        temporary = max(temporary, VALUE_BYTES * layout.model.vocab / layout.tp)
+    return layout.pass_tokens * (_passes_in_flight(layout) * kept_in_stage + temporary)
+
+
+def _kept_bytes(layout: ModelLayout, layer: Layer) -> dict[str, float]:
+    """What one token leaves in one layer for the backward pass, under each `recompute`."""
     model = layout.model
     residual = VALUE_BYTES * model.hidden / layout.residual_split
-    attention_values = 2 * (model.hidden + model.kv_width)
-    mlp_values = (model.mlp_matrices - 1) * model.mlp_width * model.active_experts
-    without_scores = 2 * residual + VALUE_BYTES * (attention_values + mlp_values) / layout.tp
-    whole_layer = without_scores
+    inner_width = layer.mlp_width + layer.active_experts * model.mlp_width
+    other_values = model.value_width + (model.mlp_matrices - 1) * inner_width
+
+    def with_attention_inputs(values: int) -> float:
+        return 2 * residual + VALUE_BYTES * (values + other_values) / layout.tp
+
+    whole_layer = with_attention_inputs(model.query_width + model.kv_values)
+    selective = whole_layer
+    if model.kv_lora_rank:  # the heads are expanded again from their compressed form
+        selective = with_attention_inputs(model.latent_values)
     if not layout.flash_attention:
-        whole_layer += _SCORE_BYTES * layout.head_count * layout.seq_len / layout.tp
-
-    kept_by_recompute = {"none": whole_layer, "selective": without_scores, "full": residual}
-    kept = kept_by_recompute[layout.recompute]
-    stored = _passes_in_flight(layout) * layout.stage_layers * kept
-
-    # On top of that comes the layer being recomputed, or the logits. The first stage of a pipeline
-    # has no logits.
-    temporary = whole_layer - kept
-    if layout.pp == 1:
-        temporary = max(temporary, VALUE_BYTES * model.vocab / layout.tp)
-    return layout.pass_tokens * (stored + temporary)
+        whole_layer += _SCORE_BYTES * model.head_count * layout.seq_len / layout.tp
+    return {"none": whole_layer, "selective": selective, "full": residual}
 
 
 def _passes_in_flight(layout: ModelLayout) -> float:

@@ -1,6 +1,7 @@
 """A model's step on the GPUs and links that its job was given.
 
-Ranks fill the job's nodes in order, so a group's place among the switches follows from its stride.
+Ranks fill the job's hosts in order, the fullest first. So a group's place among the hosts and the
+switches follows from its stride.
 """
 
 import math
@@ -39,7 +40,7 @@ class Wiring:
     has no working links to be timed on.
     """
 
-    hosts: tuple[FatTree, ...]  # for each distinct host, the job as if all hosts were like it
+    hosts: tuple[FatTree, ...]  # each run of equal hosts, in the order of their ranks
     uplinks: tuple[Uplink, ...] = ()
 
     @classmethod
@@ -52,6 +53,8 @@ class Wiring:
         if not self.hosts:
             return 0.0
         at_slowest_host_s = max(host(kind, size_bytes, group) for host in self.hosts)
+        if not self.uplinks:
+            return at_slowest_host_s
         _, _, uplink_rates = self._uplink_columns
         uplinks_s = self.crossing(kind, size_bytes, group) / uplink_rates
         at_slowest_uplink_s = float(uplinks_s.max(initial=0)) / _REMAINING_EFFICIENCY
@@ -67,7 +70,9 @@ class Wiring:
         inside = np.array([in_first_block, in_last_block])
         if kind == "all_to_all":
             peers_inside = np.maximum(inside / group.stride, 1)
-            by_block = size_bytes * inside * (1 - peers_inside / group.ranks)
+            peers_in_host = min(max(self.hosts[0].gpus_per_host // group.stride, 1), group.ranks)
+            merged_bytes = size_bytes * group.merged_share(peers_in_host)
+            by_block = merged_bytes * inside * (1 - peers_inside / group.ranks)
         else:
             rings_cut = np.minimum(inside, group.span - inside).clip(0, group.stride)
             by_block = sent_bytes(kind, size_bytes, group.ranks) * rings_cut
@@ -87,7 +92,13 @@ def _hosts_of(reach: Reach, latency_s: float) -> tuple[FatTree, ...]:
 
     if not reach.outlets:  # the nodes are linked directly, and their narrowest cut stands in
         return (host(reach.per_host, reach.nics),)
-    return tuple(host(outlet.inside, outlet.capacity) for outlet in reach.outlets)
+    hosts = []
+    first_rank = 0
+    for outlet in sorted(reach.outlets, reverse=True):
+        alike = host(outlet.inside, outlet.capacity)
+        hosts.append(replace(alike, first_rank=first_rank, count=outlet.copies))
+        first_rank += outlet.copies * outlet.inside
+    return tuple(hosts)
 
 
 def _uplinks_of(reach: Reach) -> tuple[Uplink, ...]:

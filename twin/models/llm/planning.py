@@ -1,5 +1,6 @@
 """Turns a job's keys into its layout: the defaults, and the checks that it divides and fits."""
 
+import math
 from dataclasses import replace
 from itertools import product
 
@@ -11,23 +12,23 @@ from twin.scenario.accelerators import ACCELERATORS, GIB
 from twin.scenario.fields import KeyedError
 from twin.scenario.model import Model, ModelKeys, Parallel, Recompute, Sharding
 
-_DEFAULT_STEP_TOKENS = 4 * 2**20  # the batch of Llama 2, and of Llama 3 at its start
+DEFAULT_STEP_TOKENS = 4 * 2**20  # the batch of Llama 2, and of Llama 3 at its start
 _DEFAULT_PASS_TOKENS = 8192  # enough for matrix products to run near their best rate
 _MAX_DEFAULT_CHUNKS = 8  # more chunks make the bubble shorter, and add messages between stages
-_MAX_MISSING_LAYERS = 2  # the embedding and the output head may each stand in for a layer
-_TIGHT_MEMORY_SHARE = 0.9  # above this, what the estimate leaves out may not fit
+TIGHT_MEMORY_SHARE = 0.9  # above this, what the estimate leaves out may not fit
 
 
 def lay_out(keys: ModelKeys, gpus: int, gpu: str, max_memory_share: float = 1.0) -> ModelLayout:
     """Lay a job out on `gpus` of a catalog GPU, or raise a `KeyedError` for one of its keys.
 
-    Choices that the keys leave open are the first that fit in memory. A layout is refused if it
+    The keys must not say `parallel: auto`; `search.fastest_layouts` resolves that. Choices that
+    they leave open are the first that fit in memory. A layout is refused if it
     needs more than `max_memory_share` of the GPU's memory.
     """
-    candidates = _candidates(keys, _base_layout(keys, gpus, gpu))
+    candidates = _candidates(keys, base_layout(keys, gpus, gpu))
     layout = _first_that_fits(candidates)
     if memory(layout).share > max_memory_share:
-        cause = f"does not fit in memory: {_describe_memory(layout)}."
+        cause = f"does not fit in memory: {describe_memory(layout)}."
         raise KeyedError("model", cause, _memory_remedy(layout))
     return layout
 
@@ -35,8 +36,8 @@ def lay_out(keys: ModelKeys, gpus: int, gpu: str, max_memory_share: float = 1.0)
 def layout_warnings(layout: ModelLayout) -> list[str]:
     """List the warnings about a layout's step time. Each follows the name of its job."""
     warnings = []
-    if memory(layout).share > _TIGHT_MEMORY_SHARE:
-        warnings.append(f"may not fit in memory: {_describe_memory(layout)}.")
+    if memory(layout).share > TIGHT_MEMORY_SHARE:
+        warnings.append(f"may not fit in memory: {describe_memory(layout)}.")
     if not layout.gpu.measured:
         warnings.append(f"is extrapolated: no run on {layout.gpu.name} was measured.")
     if layout.model.experts > 1:
@@ -46,7 +47,7 @@ def layout_warnings(layout: ModelLayout) -> list[str]:
     return warnings
 
 
-def _base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
+def base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
     """Make every choice but sharding, recomputation and the micro batch, which depend on memory."""
     model = keys.model
     if model is None:
@@ -56,9 +57,10 @@ def _base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
         raise KeyedError("precision", f"is fp8, which {gpu} does not have.", "Use bf16 or fp16.")
 
     parallel = keys.parallel or Parallel()
+    assert isinstance(parallel, Parallel)
     dp = _data_parallelism(parallel, gpus)
     seq_len = keys.seq_len or model.context
-    _check_splits(model, parallel, dp, seq_len)
+    _check_splits(model, parallel, seq_len)
     _check_pipeline(model, parallel)
 
     flash_attention = keys.flash_attention
@@ -67,7 +69,7 @@ def _base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
     sequence_parallel = parallel.sequence_parallel
     if sequence_parallel is None:
         sequence_parallel = flash_attention
-    return ModelLayout(
+    layout = ModelLayout(
         model=model,
         gpu=accelerator,
         tp=parallel.tp,
@@ -75,6 +77,7 @@ def _base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
         dp=dp,
         pp=parallel.pp,
         ep=parallel.ep,
+        etp=_expert_tensor_parallelism(model, parallel, dp),
         virtual_pp=_chunks_per_stage(model, parallel, flash_attention),
         sharding="none",
         sequence_parallel=sequence_parallel,
@@ -85,8 +88,12 @@ def _base_layout(keys: ModelKeys, gpus: int, gpu: str) -> ModelLayout:
         recompute="none",
         flash_attention=flash_attention,
         software=keys.software,
+        dispatcher=keys.dispatcher or "deepep",
         speed_factor=keys.speed_factor or 1.0,
     )
+    if not keys.dispatcher and (layout.pure_pytorch or not flash_attention):
+        return replace(layout, dispatcher="all_to_all")
+    return layout
 
 
 def _data_parallelism(parallel: Parallel, gpus: int) -> int:
@@ -103,7 +110,7 @@ def _data_parallelism(parallel: Parallel, gpus: int) -> int:
     return gpus // replica_gpus
 
 
-def _check_splits(model: Model, parallel: Parallel, dp: int, seq_len: int) -> None:
+def _check_splits(model: Model, parallel: Parallel, seq_len: int) -> None:
     if model.heads:
         _require_divisor("tp", parallel.tp, model.heads, "heads")
     else:
@@ -116,7 +123,18 @@ def _check_splits(model: Model, parallel: Parallel, dp: int, seq_len: int) -> No
         _require_divisor("ep", parallel.ep, model.experts, "experts")
     else:
         _require_divisor("ep", parallel.ep, 1, "expert of a dense model")
-    _require_divisor("ep", parallel.ep, parallel.cp * dp, "replicas (cp × dp)")
+
+
+def _expert_tensor_parallelism(model: Model, parallel: Parallel, dp: int) -> int:
+    """The GPUs of a stage are divided anew for its experts: into etp × ep × copies."""
+    stage_gpus = parallel.tp * parallel.cp * dp
+    _require_divisor("ep", parallel.ep, stage_gpus, "GPUs of a stage (tp × cp × dp)")
+    if not parallel.etp:
+        return math.gcd(parallel.tp, stage_gpus // parallel.ep)
+    if model.experts == 1:
+        raise KeyedError(("parallel", "etp"), "needs a model with experts.", "Remove it.")
+    _require_divisor("etp", parallel.etp, stage_gpus // parallel.ep, "GPUs that have each expert")
+    return parallel.etp
 
 
 def _require_divisor(key: str, degree: int, total: int, noun: str) -> None:
@@ -127,11 +145,9 @@ def _require_divisor(key: str, degree: int, total: int, noun: str) -> None:
 
 def _check_pipeline(model: Model, parallel: Parallel) -> None:
     stage_layers = divide_rounding_up(model.layers, parallel.pp)
-    missing_layers = stage_layers * parallel.pp - model.layers
-    if parallel.pp > model.layers or missing_layers > _MAX_MISSING_LAYERS:
-        cause = f"is {parallel.pp}, which does not divide the {counted(model.layers, 'layer')}."
-        remedy = "Use stages of equal length; the first and the last may be one layer short."
-        raise KeyedError(("parallel", "pp"), cause, remedy)
+    if parallel.pp > model.layers:
+        cause = f"is {parallel.pp}, but the model has only {counted(model.layers, 'layer')}."
+        raise KeyedError(("parallel", "pp"), cause, f"Use {model.layers} or less.")
     if parallel.virtual_pp and parallel.virtual_pp > stage_layers:
         cause = f"is {parallel.virtual_pp}, but a stage has only {counted(stage_layers, 'layer')}."
         raise KeyedError(("parallel", "virtual_pp"), cause, f"Use {stage_layers} or less.")
@@ -151,7 +167,7 @@ def _global_batch(keys: ModelKeys, dp: int, pp: int, seq_len: int) -> int:
     sequences_per_pass = dp * (keys.micro_batch or 1)  # of all replicas
     if keys.global_batch is None:
         full_pipeline = sequences_per_pass * pp  # a pass for each stage
-        return max(round(_DEFAULT_STEP_TOKENS / (seq_len * full_pipeline)), 1) * full_pipeline
+        return max(round(DEFAULT_STEP_TOKENS / (seq_len * full_pipeline)), 1) * full_pipeline
     if keys.global_batch % sequences_per_pass:
         factors = f"dp {dp:,}"
         if keys.micro_batch:
@@ -163,21 +179,23 @@ def _global_batch(keys: ModelKeys, dp: int, pp: int, seq_len: int) -> int:
 
 def _candidates(keys: ModelKeys, base: ModelLayout) -> list[ModelLayout]:
     """List the layouts that the keys allow, the preferred one first."""
-    choices = product(_recomputes(keys), _shardings(keys, base), _micro_batches(keys, base))
+    choices = product(_recomputes(keys, base), _shardings(keys, base), _micro_batches(keys, base))
     return [
         replace(base, recompute=recompute, sharding=sharding, micro_batch=micro_batch)
         for recompute, sharding, micro_batch in choices
     ]
 
 
-def _recomputes(keys: ModelKeys) -> list[Recompute]:
+def _recomputes(keys: ModelKeys, base: ModelLayout) -> list[Recompute]:
     if keys.recompute:
         return [keys.recompute]
+    if base.model.kv_lora_rank:  # elsewhere flash attention leaves `selective` nothing to save
+        return ["none", "selective", "full"]
     return ["none", "full"]
 
 
 def _shardings(keys: ModelKeys, base: ModelLayout) -> list[Sharding]:
-    if keys.parallel and keys.parallel.sharding:
+    if isinstance(keys.parallel, Parallel) and keys.parallel.sharding:
         return [keys.parallel.sharding]
     if base.pure_pytorch:
         return ["full"]
@@ -203,7 +221,7 @@ def _first_that_fits(candidates: list[ModelLayout]) -> ModelLayout:
     return min(candidates, key=lambda layout: memory(layout).share)
 
 
-def _describe_memory(layout: ModelLayout) -> str:
+def describe_memory(layout: ModelLayout) -> str:
     needed = memory(layout)
     return (
         f"a GPU needs at least {_in_gib(needed.total_bytes)}"

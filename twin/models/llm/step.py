@@ -7,7 +7,7 @@ from twin.models.llm.collectives import Group, Kind, Price
 from twin.models.llm.constants import FITTED, Constants
 from twin.models.llm.kernels import KernelTimes, kernel_times
 from twin.models.llm.layout import ModelLayout
-from twin.models.llm.traffic import Purpose, Traffic, step_traffic
+from twin.models.llm.traffic import Purpose, Traffic, layer_traffic, step_traffic
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,26 @@ def step(
     )
 
 
+def least_step_s(layout: ModelLayout, price: Price, speed: float, bubble: bool) -> float:
+    """Bound the step from below, for this layout and for those that only add work to it.
+
+    They may have fewer chunks in a stage, more recomputation, and any other sharding than
+    `optimizer`. The bound lets compute hide all that it could, and leaves out the collectives of
+    the pipeline and of the replicas. Without `bubble`, they may also have a smaller micro batch.
+    """
+    times = kernel_times(layout, FITTED, speed)
+    exposed_s = 0.0
+    for traffic in layer_traffic(layout, times, FITTED):
+        total_s = sum(collective.total_s for collective in _timed(traffic, price))
+        exposed_s += traffic.least_exposed * total_s
+    stage_s = max(_slowest_stage_s(layout, times), _mean_stage_s(layout, times))
+    busy_s = layout.passes * stage_s + times.update_s + exposed_s
+    if not bubble:
+        return busy_s
+    chunk_s = (times.all_layers_s / layout.pp + exposed_s / layout.passes) / layout.virtual_pp
+    return busy_s + (layout.pp - 1) * chunk_s
+
+
 def _timed(traffic: Traffic, price: Price) -> list[Collective]:
     seconds_by_kind = {
         kind: count * price(kind, traffic.size_bytes, traffic.group)
@@ -81,7 +101,7 @@ def _timed(traffic: Traffic, price: Price) -> list[Collective]:
 
 def _mean_stage_s(layout: ModelLayout, times: KernelTimes) -> float:
     """The compute of one pass on the average pipeline stage."""
-    return (layout.model.layers * times.layer_s + times.head_s) / layout.pp
+    return (times.all_layers_s + times.head_s) / layout.pp
 
 
 def _slowest_stage_s(layout: ModelLayout, times: KernelTimes) -> float:
@@ -96,7 +116,7 @@ def _bubble_s(layout: ModelLayout, times: KernelTimes, collectives: Sequence[Col
         return 0.0
     in_layers = [collective for collective in collectives if collective.purpose != "data"]
     pass_communication_s = sum(collective.exposed_s for collective in in_layers) / layout.passes
-    pass_compute_s = layout.model.layers / stages * times.layer_s
+    pass_compute_s = times.all_layers_s / stages
     chunk_s = (pass_compute_s + pass_communication_s) / layout.virtual_pp
 
     # Filling and draining takes pp - 1 chunks (Narayanan et al., arXiv 2104.04473, 2.2).

@@ -1,9 +1,9 @@
 """The collectives that a layout needs in a step, and the compute that each can overlap with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from twin.models.llm.collectives import Group, Kind
+from twin.models.llm.collectives import Group, Kind, Routing
 from twin.models.llm.constants import Constants
 from twin.models.llm.kernels import KernelTimes
 from twin.models.llm.layout import VALUE_BYTES, ModelLayout
@@ -11,6 +11,7 @@ from twin.models.llm.layout import VALUE_BYTES, ModelLayout
 Purpose = Literal["tensor", "context", "expert", "pipeline", "data"]  # the kind of parallelism
 
 _BACKWARD_SHARE = 2 / 3  # of a pass
+_FP8_DISPATCH_SHARE = 3 / 4  # tokens go out in 8 bits, and come back in 16 (arXiv 2412.19437)
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,24 @@ class Traffic:
 def step_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> list[Traffic]:
     """List the collectives of one step, for each kind of parallelism that the layout uses."""
     candidates = [
-        _tensor_traffic(layout, times, constants),
-        _context_traffic(layout, times, constants),
-        _expert_traffic(layout),
         _pipeline_traffic(layout, times, constants),
         *_data_traffic(layout, times, constants),
     ]
+    return layer_traffic(layout, times, constants) + _needed(candidates)
+
+
+def layer_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> list[Traffic]:
+    """List the collectives of one step that run inside its layers."""
+    candidates = [
+        _tensor_traffic(layout, times, constants),
+        _context_traffic(layout, times, constants),
+    ]
+    if _expert_runs(layout):
+        candidates += [_expert_tensor_traffic(layout), _expert_traffic(layout, times, constants)]
+    return _needed(candidates)
+
+
+def _needed(candidates: list[Traffic]) -> list[Traffic]:
     return [traffic for traffic in candidates if traffic.group.ranks > 1 and traffic.size_bytes]
 
 
@@ -47,6 +60,12 @@ def _layer_runs(layout: ModelLayout) -> int:
     return _layer_passes(layout) * (layout.forward_runs + 1)
 
 
+def _expert_runs(layout: ModelLayout) -> int:
+    """Those of `_layer_runs` that go through routed experts."""
+    layers = sum(count for layer, count in layout.stage_layer_counts if layer.experts)
+    return _layer_runs(layout) // layout.stage_layers * layers
+
+
 def _residual_bytes(layout: ModelLayout) -> int:
     """The size of one micro batch's residual stream."""
     return VALUE_BYTES * layout.pass_tokens * layout.model.hidden
@@ -57,22 +76,18 @@ def _compute_outside_attention_s(layout: ModelLayout, times: KernelTimes) -> flo
 
 
 def _tensor_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> Traffic:
-    """Attention and the MLP each end in a sum over the tensor group."""
+    """Attention, and an MLP that every token passes, each end in a sum over the tensor group."""
     group = Group(layout.tp, stride=1)
-    sums = 2 * _layer_runs(layout)
+    mlps = sum(count for layer, count in layout.stage_layer_counts if layer.mlp_width)
+    sums = _layer_runs(layout) // layout.stage_layers * (layout.stage_layers + mlps)
     if not layout.sequence_parallel:
         return Traffic("tensor", group, _residual_bytes(layout), {"allreduce": sums})
-    overlap_s = 0.0
-    if layout.flash_attention and layout.software in ("megatron_lm", "nemo"):
-        overlap_s = _compute_outside_attention_s(layout, times) / 2
-    return Traffic(
-        "tensor",
-        group,
-        _residual_bytes(layout),
-        counts={"all_gather": sums, "reduce_scatter": sums},
-        overlap_s=overlap_s,
-        least_exposed=constants.tensor_exposed,
-    )
+    counts: dict[Kind, int] = {"all_gather": sums, "reduce_scatter": sums}
+    traffic = Traffic("tensor", group, _residual_bytes(layout), counts)
+    if not (layout.flash_attention and layout.software in ("megatron_lm", "nemo")):
+        return traffic
+    overlap_s = _compute_outside_attention_s(layout, times) / 2
+    return replace(traffic, overlap_s=overlap_s, least_exposed=constants.tensor_exposed)
 
 
 def _context_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> Traffic:
@@ -81,21 +96,41 @@ def _context_traffic(layout: ModelLayout, times: KernelTimes, constants: Constan
     return Traffic(
         "context",
         Group(layout.cp, stride=layout.tp),
-        size_bytes=VALUE_BYTES * tokens * 2 * layout.model.kv_width / layout.tp,
+        size_bytes=VALUE_BYTES * tokens * layout.model.kv_values / layout.tp,
         counts={"all_gather": _layer_runs(layout), "reduce_scatter": _layer_passes(layout)},
         overlap_s=_layer_passes(layout) * times.attention_s,
         least_exposed=constants.overlap_exposed,
     )
 
 
-def _expert_traffic(layout: ModelLayout) -> Traffic:
+def _expert_tensor_traffic(layout: ModelLayout) -> Traffic:
+    """The GPUs that share an expert gather its tokens, and sum its outputs."""
+    size_bytes = _residual_bytes(layout) * layout.etp / layout.tp
+    if layout.ep > 1:  # a token has arrived once for each of its experts
+        size_bytes *= layout.model.active_experts
+    runs = _expert_runs(layout)
+    counts: dict[Kind, int] = {"all_gather": runs, "reduce_scatter": runs}
+    return Traffic("tensor", Group(layout.etp, stride=1), size_bytes, counts)
+
+
+def _expert_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> Traffic:
     """Each token goes to its experts, and comes back."""
-    return Traffic(
-        "expert",
-        Group(layout.ep, stride=layout.tp),
-        size_bytes=_residual_bytes(layout) * layout.model.active_experts / layout.tp,
-        counts={"all_to_all": 2 * _layer_runs(layout)},
-    )
+    model = layout.model
+    size_bytes = _residual_bytes(layout) * model.active_experts / layout.tp
+    counts: dict[Kind, int] = {"all_to_all": 2 * _expert_runs(layout)}
+    if layout.dispatcher == "all_to_all":
+        return Traffic("expert", Group(layout.ep, layout.etp), size_bytes, counts)
+
+    groups = model.expert_groups or 1
+    routing = Routing(model.active_experts, groups, model.groups_per_token or groups)
+    if layout.precision == "fp8":
+        size_bytes *= _FP8_DISPATCH_SHARE
+    # One micro batch computes while another's tokens travel. A pipeline must interleave for that.
+    overlap_s = 0.0
+    if layout.passes > 1 and (layout.pp == 1 or layout.virtual_pp > 1):
+        overlap_s = _layer_passes(layout) * times.layer_s
+    group = Group(layout.ep, layout.etp, routing)
+    return Traffic("expert", group, size_bytes, counts, overlap_s, constants.overlap_exposed)
 
 
 def _pipeline_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> Traffic:

@@ -33,7 +33,10 @@ def reach_of(groups: tuple[HostGroup, ...], rails: int, nvls: float) -> Reach:
     outlets: tuple[Border, ...] = ()
     if hosts.total() > 1:
         nic_bytes_per_s = min(map(_evenly_used_nic_bytes_per_s, hosts))
-        outlets = tuple(Border(len(host.gpus), host.nic_bytes_per_s) for host in hosts)
+        outlets = tuple(
+            Border(len(host.gpus), host.nic_bytes_per_s, copies=count)
+            for host, count in hosts.items()
+        )
     capacities: dict[Link, float] = {}
     if uplinks:
         capacities = {link: rate for _, _, path in groups for link, rate in path}

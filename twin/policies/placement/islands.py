@@ -98,7 +98,7 @@ class Islands:
 
     def _nvlink_domain(self, node: int) -> int:
         """The nodes that this one reaches without a NIC."""
-        domains = self._routes.layout.domains
+        domains = self._routes.domains_of(self._routes.site.kind_of(1 << node))
         if not domains:
             return 1 << node
         nodes = domains.nodes(domains.index(node))

@@ -55,6 +55,9 @@ class IsolatedJob:
         self._log_path = measured.path
         self._profile = prepared.scenario.jobs[measured.job_index]
         self.name = self._profile.name
+        if self._profile.parallel == "auto":
+            remedy = "Give it the layout of the run that wrote the log."
+            raise self.error("has parallel: auto, so its layout may not be the log's.", remedy)
         for request in prepared.requests:
             self._job = prepared.jobs[request.id]
             if self._job.profile is self._profile:

@@ -1,42 +1,74 @@
-"""The check that every job given as a model divides and fits on any GPUs that it may get."""
+"""Lays out every job that is given as a model, on any GPUs that it may get."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from twin.core.errors import InputError, first_few
-from twin.models.jobs import Job
+from twin.models.jobs import Job, Rankings
+from twin.models.llm.layout import ModelLayout
 from twin.models.llm.planning import lay_out, layout_warnings
+from twin.network.topology import FabricLayout
 from twin.scenario.fields import KeyedError
 from twin.scenario.scenario import Scenario, located, profiles
-from twin.scenario.site import Site
+from twin.scenario.site import NodeKind, Site
+from twin.study.prepare.auto_layouts import LayoutSearch
 
 
 class _Allocation(NamedTuple):
     gpus: int
-    gpu_model: str
+    kind: NodeKind
+    nodes: int  # of that kind, that the job may use
 
 
-def check_models(scenario: Scenario, jobs: Sequence[Job], warnings: list[str]) -> None:
-    """Lay out each job's model on every allocation that it may get, and add to `warnings`."""
+def lay_out_models(
+    scenario: Scenario, fabric: FabricLayout, jobs: list[Job], warnings: list[str]
+) -> list[Job]:
+    """Check each job's layout on every allocation that it may get, and add to `warnings`.
+
+    Return the jobs. Those with `parallel: auto` now have their fastest layouts.
+    """
     keys_by_profile = {id(profile): keys for keys, profile in profiles(scenario) if profile.model}
     if not keys_by_profile:
-        return
+        return jobs
     site = Site.of(scenario.cluster)
+    search = LayoutSearch(scenario, site, fabric, jobs)
+    rankings_by_profile = defaultdict[int, Rankings](dict)
     names_by_doubt = defaultdict[str, list[str]](list)
     for job in _distinct_model_jobs(jobs):
         name = getattr(job.profile, "name", job.name)
+        rankings = rankings_by_profile[id(job.profile)]
         allocations = _possible_allocations(job, site)
         for allocation in allocations:
             try:
-                layout = lay_out(job.profile, allocation.gpus, allocation.gpu_model)
+                layout = _layout(job, allocation, search, rankings)
             except KeyedError as error:
                 keys = (*keys_by_profile[id(job.profile)], *error.keys)
                 raise located(scenario, keys, _explained(error, allocation, allocations)) from None
-            for doubt in layout_warnings(layout):
+            for doubt in layout_warnings(layout) if layout else ():
                 names_by_doubt[doubt].append(name)
     for doubt, names in names_by_doubt.items():
         warnings.append(warning_about("job", dict.fromkeys(names), doubt))
+    return [
+        replace(job, rankings=rankings_by_profile[id(job.profile)])
+        if job.profile.parallel == "auto"
+        else job
+        for job in jobs
+    ]
+
+
+def _layout(
+    job: Job, allocation: _Allocation, search: LayoutSearch, rankings: Rankings
+) -> ModelLayout | None:
+    """The job's own layout, or the fastest. A search adds its result to `rankings`."""
+    gpus, kind, nodes = allocation
+    if job.profile.parallel != "auto":
+        return lay_out(job.profile, gpus, kind.gpu.base)
+    key = (gpus, kind.nodes)
+    if not rankings.get(key):
+        rankings[key] = search.ranking(job, gpus, kind, nodes)
+    return rankings[key][0].layout if rankings[key] else None
 
 
 def warning_about(noun: str, names: Collection[str], predicate: str) -> str:
@@ -55,12 +87,12 @@ def _distinct_model_jobs(jobs: Sequence[Job]) -> list[Job]:
 
 
 def _possible_allocations(job: Job, site: Site) -> list[_Allocation]:
-    """List each size that the job may get, with each GPU model that there is enough of."""
+    """List each size that the job may get, with each kind of node that there is enough of."""
     nodes = site.allowed(job.pool, job.profile.gpu)
     if job.nodes:
         nodes &= sum(1 << node for node in job.nodes)
     return [
-        _Allocation(gpus, kind.gpu.base)
+        _Allocation(gpus, kind, nodes & kind.nodes)
         for gpus in job.sizes
         for kind in site.kinds
         if site.gpus_in(nodes & kind.nodes) >= gpus
@@ -74,6 +106,6 @@ def _explained(
     remedy = error.remedy
     if len({allocation.gpus for allocation in allocations}) > 1:
         remedy += f" The job may get {failed.gpus:,} GPUs; each of its sizes must work."
-    if len({allocation.gpu_model for allocation in allocations}) > 1:
-        remedy += f" The job may run on {failed.gpu_model}; its key gpu keeps it to one kind."
+    if len({allocation.kind.gpu.base for allocation in allocations}) > 1:
+        remedy += f" The job may run on {failed.kind.gpu.base}; its key gpu keeps it to one kind."
     return InputError(error.cause, remedy)
