@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from twin.core.text import InputFile, read_file
+from twin.importers import model_config
 from twin.importers.benchmarks import nccl_log, step_log
 from twin.importers.profiles import job_profile, torch_trace
 from twin.importers.telemetry import power_log
@@ -42,6 +43,12 @@ def _by_text(read: Callable[[Path, str], Content]) -> Callable[[InputFile], Cont
 
 # The first that fits is taken, so the formats with looser detectors come last.
 FORMATS: tuple[Format[Any], ...] = (
+    Format(
+        "Hugging Face model config",
+        model_config.is_model_config,
+        _by_text(model_config.read_model_config),
+        model_config.summarize,
+    ),
     Format(
         "nvidia-smi topo -m",
         topo_matrix.is_topo_matrix,

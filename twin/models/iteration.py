@@ -14,7 +14,6 @@ from twin.models.jobs import Job
 from twin.models.llm import counts
 from twin.models.llm.layout import ModelLayout
 from twin.models.llm.placed import Wiring, place
-from twin.models.llm.planning import lay_out
 from twin.models.transfers import Transfers
 from twin.network import collectives
 from twin.network.fabric import Routes
@@ -49,7 +48,7 @@ class IterationModel:
         self._slow_nodes = slow_nodes
         self._node_mtbf_s = mtbf_s
         # Profiles are slow to hash, so they go by identity; each entry keeps its own alive.
-        self._layouts: dict[tuple[int, int, str], tuple[ModelLayout, Profile]] = {}
+        self._layouts: dict[tuple[int, int, int], tuple[ModelLayout, Profile]] = {}
         self._place = lru_cache(maxsize=_PLACED_MODELS_KEPT)(
             lambda key, wiring, converged: place(self._layouts[key][0], wiring, converged)
         )
@@ -152,10 +151,10 @@ class IterationModel:
         self, job: Job, placement: Placement, reach: Reach | None
     ) -> tuple[ModelLayout, _Work]:
         gpus = gpus_of(placement)
-        gpu = self._site.kind_of(nodes_of(placement)).gpu.base
-        key = (id(job.profile), gpus, gpu)
+        kind = self._site.kind_of(nodes_of(placement))
+        key = (id(job.profile), gpus, id(kind))
         if key not in self._layouts:
-            self._layouts[key] = (lay_out(job.profile, gpus, gpu), job.profile)
+            self._layouts[key] = (job.layout_on(gpus, kind), job.profile)
         layout, _ = self._layouts[key]
         wiring = Wiring.of(reach, self._routes.spec.latency_ns / SECOND)
         placed = self._place(key, wiring, self._transfers.converged)

@@ -9,12 +9,18 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from twin.core.time import NEVER
+from twin.models.llm.layout import ModelLayout
+from twin.models.llm.planning import lay_out
+from twin.models.llm.search import Timed
 from twin.scenario.jobs import Job as JobSection
 from twin.scenario.jobs import Profile, Spread
-from twin.scenario.site import Placement, gpus_of
+from twin.scenario.site import NodeKind, Placement, gpus_of
 
 _MAX_PACE_OFFSET = 0.9  # keeps a pace positive, however long the distribution's tails
 _profile_values = attrgetter(*Profile.model_fields)
+
+Rankings = dict[tuple[int, int], list[Timed]]
+"""A model's fastest layouts, by the number of GPUs and the mask of their kind of node."""
 
 
 class Throttle(NamedTuple):
@@ -63,6 +69,7 @@ class Job:
     earlier_attempts: tuple[RecordedAttempt, ...] = ()  # `duration_ns` is that of the last
     # A traced job that never ran holds a place in the queue until this time, or until its turn.
     withdrawn_ns: int | None = None
+    rankings: Rankings | None = None  # of a job with `parallel: auto`
 
     def work_ns(self, gpus: int) -> int:
         """Scale its duration to so many GPUs and to its pace. `NEVER` if it has no duration."""
@@ -72,6 +79,12 @@ class Job:
             return self.duration_ns
         stretch = self.full_size / gpus / self.pace
         return max(round(self.duration_ns * stretch), 1)
+
+    def layout_on(self, gpus: int, kind: NodeKind) -> ModelLayout:
+        """Lay its model out on so many GPUs of a kind of node."""
+        if self.rankings is None:
+            return lay_out(self.profile, gpus, kind.gpu.base)
+        return self.rankings[gpus, kind.nodes][0].layout
 
     def size_on(self, placement: Placement) -> int:
         """The number of GPUs that it has on this placement."""

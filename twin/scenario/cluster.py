@@ -39,6 +39,8 @@ _NodeSpeed = Annotated[Number, Field(ge=_LEAST_NODE_SPEED, le=1)]
 def _catalog_name(name: object) -> str:
     """Find the catalog's spelling of a GPU's name: "H100 SXM" is `h100-sxm`."""
     spelling = str(name).strip().lower().replace("_", "-").replace(" ", "-")
+    if spelling in ("gb200-nvl72", "gb300-nvl72"):  # as the racks are sold
+        return spelling.removesuffix("-nvl72")
     if spelling not in catalog.CATALOG:
         cause = f"is {shown(name)}, which is not in the catalog."
         raise InputError(cause, suggest(name, catalog.CATALOG))
@@ -135,7 +137,7 @@ class _Nodes(Section):
     nodes: Annotated[Count, Field(le=MOST_NODES)] | None = None
     """The number of nodes. Nodes are numbered from 0, group after group."""
     gpus_per_node: Annotated[Count, Field(le=1024)] | None = None
-    """GPUs in each node. Default: 8."""
+    """GPUs in each node. Default: 8, or 4 for a GB200 or GB300."""
     node_power_w: Watts | None = None
     """Power of one node without its GPUs. Default: from the catalog."""
     price: Amount | None = None

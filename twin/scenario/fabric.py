@@ -7,7 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from twin.core.errors import InputError
 from twin.scenario.catalog import CATALOG, GPUS_PER_NODE, Board
-from twin.scenario.cluster import MOST_NODES, NodeNumber
+from twin.scenario.cluster import MOST_NODES, Cluster, NodeNumber
 from twin.scenario.fields import (
     Count,
     Flag,
@@ -25,6 +25,7 @@ from twin.scenario.fields import (
     folded,
 )
 from twin.scenario.paths import locate_file_field
+from twin.scenario.site import Site
 
 _DEFAULT_NODES_PER_LEAF = 16
 _MOST_NICS = 10_000  # in a node; each is divided among the GPUs
@@ -98,7 +99,7 @@ class Fabric(Section):
     nics_per_node: Annotated[Count, Field(le=_MOST_NICS)] | None = None
     """NICs in each node. Default: from the catalog."""
     nodes_per_domain: _Width = 1
-    """Nodes that share one NVLink switch: 18 for an NVL72 rack."""
+    """Nodes that share one NVLink switch. With GB200s or GB300s, the default is a rack of 18."""
     nodes_per_leaf: _Width | None = None
     """Nodes under each leaf switch. Default: 16, or one NVLink domain."""
     oversubscription: PositiveAmount = 1.0
@@ -173,8 +174,25 @@ class Fabric(Section):
             raise KeyedError("leaves_per_pod", "cannot be given beside file.", "Remove it.")
         if self.nodes_per_domain > 1 and self.node not in (None, "nvswitch"):
             raise KeyedError("nodes_per_domain", "needs NVSwitch nodes.", "Remove fabric.node.")
-        leaves_split_a_domain = self.leaf_width % self.nodes_per_domain != 0
-        if leaves_split_a_domain and not self.file:
-            cause = "is not a whole number of NVLink domains."
-            raise KeyedError("nodes_per_leaf", cause, "Make it a multiple of nodes_per_domain.")
+        _require_whole_domains(self)
         return self
+
+
+def _require_whole_domains(fabric: Fabric) -> None:
+    if fabric.leaf_width % fabric.nodes_per_domain and not fabric.file:
+        cause = "is not a whole number of NVLink domains."
+        remedy = f"Make it a multiple of nodes_per_domain, which is {fabric.nodes_per_domain}."
+        raise KeyedError("nodes_per_leaf", cause, remedy)
+
+
+def with_racks(fabric: Fabric, cluster: Cluster) -> Fabric:
+    """Give `nodes_per_domain` the catalog's default, if the cluster's GPUs come in racks."""
+    can_have_domains = fabric.switched and fabric.node in (None, "nvswitch")
+    if "nodes_per_domain" in fabric.model_fields_set or not can_have_domains:
+        return fabric
+    nodes_per_rack = max(kind.nodes_per_rack for kind in Site.of(cluster).kinds)
+    if nodes_per_rack == 1:
+        return fabric
+    in_racks = fabric.model_copy(update={"nodes_per_domain": nodes_per_rack})
+    _require_whole_domains(in_racks)
+    return in_racks

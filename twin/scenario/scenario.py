@@ -5,7 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from twin.core.errors import InputError, shown, suggest
 from twin.core.gc_tuning import rarely_collected
@@ -13,7 +20,7 @@ from twin.scenario import resolved
 from twin.scenario.cluster import Cluster
 from twin.scenario.document import Document
 from twin.scenario.events import Change, Conditions, Event, apply_events
-from twin.scenario.fabric import Fabric
+from twin.scenario.fabric import Fabric, with_racks
 from twin.scenario.failures import Failures
 from twin.scenario.fields import (
     Date,
@@ -90,7 +97,7 @@ class Scenario(Section):
     """`step` simulates every iteration. `auto` fast-forwards long runs."""
     cluster: Cluster
     """The GPUs, nodes and pools."""
-    fabric: Fabric = Field(default_factory=Fabric)
+    fabric: Fabric = Field(default_factory=Fabric, validate_default=True)
     """The network. Default: a non-blocking fat tree."""
     storage: Storage = Field(default_factory=Storage)
     """The shared storage. Default: never a bottleneck."""
@@ -140,6 +147,12 @@ class Scenario(Section):
         True
         """
         return from_document(self._document.overridden(overrides))
+
+    @field_validator("fabric")
+    @classmethod
+    def _fill_in_racks(cls, fabric: Fabric, info: ValidationInfo) -> Fabric:
+        cluster = info.data.get("cluster")  # absent if it is not valid
+        return with_racks(fabric, cluster) if cluster else fabric
 
     @model_validator(mode="after")
     def _has_work_and_an_end(self) -> Self:

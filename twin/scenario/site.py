@@ -28,6 +28,11 @@ class NodeKind:
     def gpus(self) -> int:
         return self.gpus_per_node * self.nodes.bit_count()
 
+    @property
+    def nodes_per_rack(self) -> int:
+        """The number of such nodes that one NVLink domain joins, as the catalog has them."""
+        return CATALOG[self.gpu.base].nodes_per_rack(self.gpus_per_node)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -100,7 +105,8 @@ class _NumberedGroup:
         self.node_count = group.nodes or 0
         self.nodes = masks.span(first_node, self.node_count)
         self.gpu = group.gpu or cluster.gpu or Gpu.model_validate({})
-        self.gpus_per_node = group.gpus_per_node or cluster.gpus_per_node or GPUS_PER_NODE
+        usual_gpus = CATALOG[self.gpu.base].gpus_per_node
+        self.gpus_per_node = group.gpus_per_node or cluster.gpus_per_node or usual_gpus
 
         if group.node_power_w is not None:
             node_w = group.node_power_w

@@ -17,7 +17,7 @@ from twin.scenario.scheduler import POLICY_NAMES
 from twin.study.execution.plugins import require_permission
 from twin.study.load import origin_of
 from twin.study.prepare.fabric import read_layout
-from twin.study.prepare.model_jobs import check_models
+from twin.study.prepare.model_jobs import lay_out_models
 from twin.study.prepare.outages import read_outages
 from twin.study.prepare.power import check_power, service_limit_warnings
 from twin.study.prepare.run_limits import require_feasible
@@ -69,8 +69,8 @@ def prepare(scenario: Scenario) -> PreparedRun:
     scenario = read_outages(scenario, warnings)
     layout = read_layout(scenario, warnings)
     scenario, jobs = read_work(scenario, warnings)
-    check_models(scenario, jobs, warnings)
     with fabric_errors_located(scenario):
+        jobs = lay_out_models(scenario, layout, jobs, warnings)
         prepared = PreparedRun(scenario, layout, jobs, warnings, plugins)
     require_feasible(prepared)
     return prepared

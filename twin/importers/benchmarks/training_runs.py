@@ -14,7 +14,7 @@ from twin.core.table import Row, Table
 from twin.scenario.cluster import GpuName
 from twin.scenario.document import Document
 from twin.scenario.fields import MOST_AMOUNT, Count, Positive, PositiveAmount, validated
-from twin.scenario.model import Extent, Model, ModelKeys, Parallel, preset_named
+from twin.scenario.model import Extent, Model, ModelKeys, Parallel, is_config_name, preset_named
 from twin.scenario.plain_data import KeyPath
 
 
@@ -23,19 +23,21 @@ class Setup(ModelKeys):
 
     gpu: GpuName
     gpus: Extent
-    gpus_per_node: Annotated[Count, Field(le=1024)] = 8
+    gpus_per_node: Annotated[Count, Field(le=1024)] | None = None
+    nodes_per_domain: Annotated[Count, Field(le=1024)] | None = None
     node_net_gbps: Annotated[Positive, Field(ge=0.001, le=MOST_AMOUNT)] | None = None
     power_limit_w: PositiveAmount | None = None
 
 
 # Where each column's value goes in a `Setup`.
 _KEYS: dict[str, KeyPath] = {
-    **{name: (name,) for name in ("gpu", "gpus", "gpus_per_node", "node_net_gbps")},
-    **{name: (name,) for name in ModelKeys.model_fields if name not in ("parallel", "tokens")},
+    **{name: (name,) for name in ("gpu", "gpus", "gpus_per_node", "nodes_per_domain")},
+    **{name: (name,) for name in ModelKeys.model_fields if name != "tokens"},
     **{name: ("model", name) for name in Model.model_fields if name not in ("base", "context")},
     **{name: ("parallel", name) for name in Parallel.model_fields if name != "sharding"},
     "model": ("model", "base"),
     "dp_mode": ("parallel", "sharding"),
+    "node_net_gbps": ("node_net_gbps",),
     "power_limit_w": ("power_limit",),
 }
 _COLUMN_OF = {keys: column for column, keys in _KEYS.items()} | {("parallel",): "the layout"}
@@ -54,7 +56,16 @@ _OTHER_NAMES = {  # as the frameworks call these settings
     "dp_mode": "sharding",
 }
 _COLUMNS = {name: (name, *_OTHER_NAMES.get(name, "").split()) for name in ("id", *_KEYS)}
-_WORD_COLUMNS = {"gpu", "model", "mlp", "dp_mode", "precision", "recompute", "software"}
+_WORD_COLUMNS = {
+    "gpu",
+    "model",
+    "mlp",
+    "dp_mode",
+    "precision",
+    "recompute",
+    "software",
+    "dispatcher",
+}
 _FLAG_COLUMNS = {"sequence_parallel", "flash_attention", "tied_embeddings"}
 _COLUMNS_WITH_CHOICE_NONE = {"recompute", "dp_mode"}  # elsewhere "none" means no value
 _FLAGS_BY_DIGIT = {"0": "false", "1": "true"}
@@ -87,7 +98,7 @@ def read_runs(path: Path) -> tuple[list[TrainingRun], list[str]]:
     for number, row in enumerate(table, start=1):
         document = _RowDocument(path, _setup_keys(table, row), table.place)
         if not document.data["model"]:
-            remedy = "Give layers and hidden, or a preset as model."
+            remedy = "Give layers and hidden, or a preset or a config.json as model."
             raise table.error("the row has no model.", remedy)
         run_id = row.get("id") or str(number)
         runs.append(TrainingRun(run_id, validated(Setup, document), document))
@@ -106,8 +117,10 @@ def _setup_keys(table: Table, row: Row) -> dict[str, Any]:
     given = {column: cell for column, cell in row.items() if cell.lower() not in _ABSENT}
     given.pop("id", None)
     has_own_shape = "layers" in given and "hidden" in given
-    if has_own_shape and not preset_named(given.get("model")):
+    model = given.get("model")
+    if has_own_shape and not (preset_named(model) or is_config_name(model)):
         given.pop("model", None)  # it is only a label
+    is_auto = given.pop("parallel", "").lower() == "auto"  # any other text is only a label
     data: dict[str, Any] = {"model": {}, "parallel": {}}
     for column in given:
         value = _value(table, given, column)
@@ -118,6 +131,11 @@ def _setup_keys(table: Table, row: Row) -> dict[str, Any]:
             data[sections[0]][key] = value
         else:
             data[key] = value
+    if is_auto:
+        if data["parallel"]:
+            remedy = "Leave tp, pp and the rest of the layout empty in this row."
+            raise table.error("parallel is auto, but the row has a layout too.", remedy)
+        data["parallel"] = "auto"
     return data
 
 

@@ -12,6 +12,7 @@ from twin.models.job_plan import JobPlan
 from twin.models.job_planner import JobPlanner
 from twin.models.jobs import Job
 from twin.network.topology import FabricLayout
+from twin.policies.placement.domains import Domains
 from twin.policies.placement.kinds import fastest_first
 from twin.policies.placement.locality import Locality
 from twin.policies.placement.packing import Request, all_free
@@ -50,7 +51,6 @@ class PreparedRun:
         self.site = Site.of(scenario.cluster)
         self.planner = JobPlanner(scenario, self.site, layout)
         self.locality = Locality(self.planner.routes)
-        self.placer = self.locality.placer(scenario.scheduler.placement)
         self._kinds = fastest_first(self.site)
         self._on_empty_cluster = cache(self._place_on_each_kind)
         self.jobs = self._within_duration(jobs)
@@ -64,6 +64,9 @@ class PreparedRun:
         if self.has_rules and scenario.scheduler.preemption:
             spec = scenario.scheduler.preemption
             self.preemption = PreemptionRules(spec, self.accounts, self.jobs)
+        rule = self.locality.placer(scenario.scheduler.placement)
+        self.placer = Domains(self.planner.routes, rule).placer(self.jobs)
+        self._best_domains = Domains(self.planner.routes, self.locality.at_best)
         self._check_scheduler(jobs)
         self.spares = self._choose_spares()
 
@@ -168,6 +171,9 @@ class PreparedRun:
         constraints, placements = self._on_empty_cluster(job.pool, job.profile.gpu, job.nodes, gpus)
         if not placements:
             return constraints, None
+        if job.profile.model:
+            align = self._best_domains.on_empty_cluster
+            placements = [align(job, each, constraints, ~self.spares.home) for each in placements]
         if len(placements) == 1 or not job.profile.iterates:
             return constraints, placements[0]
         ranked = sorted(placements, key=lambda each: self.planner.best_iteration_ns(job, each))
