@@ -31,8 +31,7 @@ class Routing(NamedTuple):
         return min(any_expert_chosen, any_group_chosen) / (self.experts_per_token * expert_share)
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """A process group: `ranks` GPUs that are `stride` apart in the job's order.
 
     All such groups of the job run their collective at once.
@@ -99,17 +98,24 @@ class FatTree:
     def __call__(self, kind: Kind, size_bytes: float, group: Group) -> float:
         if group.ranks == 1:
             return 0.0
+        latency_s = _hops(kind, group.ranks) * self.latency_s
+        return latency_s + size_bytes * self.seconds_per_byte(kind, group)
+
+    def seconds_per_byte(self, kind: Kind, group: Group) -> float:
+        """The time that each byte of a collective takes on the slowest link."""
+        if group.ranks == 1:
+            return 0.0
         nvlink_s = 0.0
         if self.gpus_per_host >= 2 * group.stride:
-            nvlink_bytes = sent_bytes(kind, size_bytes, group.ranks) * group.merged_share(1)
+            nvlink_bytes = sent_bytes(kind, 1.0, group.ranks) * group.merged_share(1)
             nvlink_s = nvlink_bytes / self._nvlink_rate(kind, group)
         # A group has only the NICs of its own GPUs, so its smallest part is the slowest.
         smallest = min((min(parts) for parts in self._cut_parts(group)), default=0)
         nic_s = 0.0
         if smallest:
             nic_bytes_per_s = self.host_bytes_per_s / self.gpus_per_host
-            nic_s = _nic_bytes(kind, size_bytes, group, smallest) / nic_bytes_per_s
-        return max(nvlink_s, nic_s) / self.efficiency + _hops(kind, group.ranks) * self.latency_s
+            nic_s = _nic_bytes(kind, 1.0, group, smallest) / nic_bytes_per_s
+        return max(nvlink_s, nic_s) / self.efficiency
 
     def leaving_bytes(self, kind: Kind, size_bytes: float, group: Group) -> float:
         """The bytes that leave the busiest host while all such groups run one collective."""

@@ -1,5 +1,6 @@
 """Counts a model's parameters, its arithmetic and the size of its checkpoint."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from twin.scenario.model import Layer, Model
@@ -34,6 +35,7 @@ def latent_up_matrices(model: Model) -> list[Matrix]:
     return [Matrix(model.q_lora_rank, model.query_width), key_value]
 
 
+@lru_cache  # a search for a layout asks many thousand times
 def dense_parameters(model: Model, layer: Layer) -> int:
     """Count the parameters of a layer that every token uses: all but its routed experts."""
     attention = sum(whole * split for whole, split in attention_matrices(model))

@@ -78,7 +78,7 @@ def _layer_s(layout: ModelLayout, layer: Layer, constants: Constants, flops_per_
     """One pass through a layer, without the attention scores."""
     memory_bytes_per_s = layout.gpu.memory_bytes_per_s
     products_s = _products_s(layout, _products(layout, layer), constants, flops_per_s)
-    pointwise_bytes = _traffic_factor(layout, constants) * _pointwise_bytes(layout, layer)
+    pointwise_bytes = _traffic_factor(layout, layer, constants) * _pointwise_bytes(layout, layer)
     forward_s = sum(products_s) + constants.launch_s + pointwise_bytes / memory_bytes_per_s
 
     layer_s = forward_s * (layout.forward_runs + _BACKWARD)
@@ -146,8 +146,10 @@ def _pointwise_bytes(layout: ModelLayout, layer: Layer) -> float:
     return VALUE_BYTES * layout.pass_tokens * (residual_values + activation_values)
 
 
-def _traffic_factor(layout: ModelLayout, constants: Constants) -> float:
+def _traffic_factor(layout: ModelLayout, layer: Layer, constants: Constants) -> float:
     """The software's memory traffic between matrix products, as a multiple of the least."""
+    if layer.experts:  # the lower factors come from fused kernels for dense layers
+        return constants.traffic_megatron_lm
     if layout.software == "llm_foundry":
         return constants.traffic_llm_foundry
     if layout.software == "torchtitan":

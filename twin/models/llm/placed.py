@@ -52,14 +52,24 @@ class Wiring:
     def __call__(self, kind: Kind, size_bytes: float, group: Group) -> float:
         if not self.hosts:
             return 0.0
-        at_slowest_host_s = max(host(kind, size_bytes, group) for host in self.hosts)
-        if not self.uplinks:
-            return at_slowest_host_s
+        key = (kind, group)
+        if key not in self._costs:
+            self._costs[key] = self._cost(kind, group)
+        latency_s, seconds_per_byte = self._costs[key]
+        return latency_s + size_bytes * seconds_per_byte
+
+    @cached_property
+    def _costs(self) -> dict[tuple[Kind, Group], tuple[float, float]]:
+        """A search for a layout asks about the same groups many thousand times."""
+        return {}
+
+    def _cost(self, kind: Kind, group: Group) -> tuple[float, float]:
+        """The latency, and the time for each byte on the slowest host or uplink."""
+        at_slowest_host_s = max(host.seconds_per_byte(kind, group) for host in self.hosts)
         _, _, uplink_rates = self._uplink_columns
-        uplinks_s = self.crossing(kind, size_bytes, group) / uplink_rates
+        uplinks_s = self.crossing(kind, 1.0, group) / uplink_rates
         at_slowest_uplink_s = float(uplinks_s.max(initial=0)) / _REMAINING_EFFICIENCY
-        latency_s = self.hosts[0](kind, 0.0, group)
-        return max(at_slowest_host_s, latency_s + at_slowest_uplink_s)
+        return self.hosts[0](kind, 0.0, group), max(at_slowest_host_s, at_slowest_uplink_s)
 
     def crossing(self, kind: Kind, size_bytes: float, group: Group) -> Floats:
         """The bytes on each uplink, one way, while all such groups run one collective."""

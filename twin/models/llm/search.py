@@ -1,14 +1,17 @@
 """Finds the fastest layouts of a model that fit in memory, for `parallel: auto`.
 
 A split is a choice of tp, cp, pp, ep and etp. Its tunings are the choices of micro batch, chunks,
-sharding and recomputation. The search is branch and bound over both, so it gives what timing every
-layout would.
+sharding and recomputation. The search is best-first branch and bound over both, so it gives what
+timing every layout would.
 """
 
 import math
+from bisect import bisect_right, insort
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
+from functools import lru_cache
+from heapq import heappop, heappush
+from itertools import count, product
 from typing import NamedTuple
 
 from twin.core.errors import counted
@@ -21,11 +24,12 @@ from twin.models.llm.planning import (
     base_layout,
     describe_memory,
 )
-from twin.models.llm.step import least_step_s, step
+from twin.models.llm.step import least_step, step
 from twin.scenario.fields import KeyedError
 from twin.scenario.model import ModelKeys, Parallel, Recompute, Sharding
 
 _RANKED = 5  # the fastest layout and its runners-up
+_LEAST_CONTEXT_TOKENS = 128  # of a sequence on one GPU: flash attention works in tiles this long
 
 PriceOf = Callable[[ModelLayout], Price]
 """Gives the price of collectives where a job with this split would be placed."""
@@ -43,101 +47,124 @@ def fastest_layouts(
 ) -> list[Timed]:
     """Rank the fastest splits, each with its best tuning. Choices that the keys make are kept.
 
-    The memory figure is a lower bound. So if all of them nearly fill the GPU, the list ends with
-    the fastest layout that leaves room.
+    The memory figure is a lower bound. So the list also has the fastest layout that does not nearly
+    fill the GPU.
     """
     splits = list(_splits(keys, gpus, gpu))
-    search = _Search(keys, splits, price_of, speed)
-    ranked = search.fastest(_RANKED, memory_share=1.0)
+    ranked: dict[tuple[int, ...], Timed] = {}
+    roomy = None
+    for timed in _Search(keys, price_of, speed).fastest_first(splits):
+        layout = timed.layout
+        if len(ranked) < _RANKED:
+            ranked.setdefault((layout.tp, layout.cp, layout.pp, layout.ep, layout.etp), timed)
+        if not roomy and memory(layout).share <= TIGHT_MEMORY_SHARE:
+            roomy = timed
+        if roomy and len(ranked) == _RANKED:
+            break
     if not ranked:
         raise _no_layout_error(keys, gpus, splits)
-    if all(memory(each.layout).share > TIGHT_MEMORY_SHARE for each in ranked):
-        ranked += search.fastest(1, TIGHT_MEMORY_SHARE)
-    return ranked
+    found = list(ranked.values())
+    if roomy and roomy not in found:
+        insort(found, roomy, key=lambda timed: timed.step_s)
+    return found
+
+
+class _Branch(NamedTuple):
+    """Some tunings of one split. Both lists are in rising order."""
+
+    split: ModelLayout
+    recomputes: list[Recompute]
+    micro_batches: list[int]
 
 
 class _Search:
-    """The splits that can fit in memory, in the order of a lower bound on their step."""
+    """A heap of branches under lower bounds on their steps, and of layouts under their steps."""
 
-    def __init__(
-        self, keys: ModelKeys, splits: list[ModelLayout], price_of: PriceOf, speed: float
-    ) -> None:
+    def __init__(self, keys: ModelKeys, price_of: PriceOf, speed: float) -> None:
         self._keys = keys
         self._price_of = price_of
         self._speed = speed
-        # With the largest micro batch and no bubble, a split is faster than with any tuning.
-        bounds = []
-        for split in splits:
-            if memory(_leanest(keys, split)).share <= 1:
-                largest = replace(split, micro_batch=_micro_batches(keys, split)[-1])
-                bounds.append(Timed(self._least_s(largest, bubble=False), split))
-        self._bounds = sorted(bounds, key=_step_s)
+        self._heap: list[tuple[float, int, _Branch | ModelLayout]] = []
+        self._order = count()  # of equal times, the first to be added wins
 
-    def fastest(self, count: int, memory_share: float) -> list[Timed]:
-        ranked: list[Timed] = []
-        to_beat_s = math.inf
-        for least_s, split in self._bounds:
-            if least_s >= to_beat_s:
-                break
-            best = self._best_tuning(split, to_beat_s, memory_share)
-            if best:
-                ranked = sorted([*ranked, best], key=_step_s)[:count]
-            if len(ranked) == count:
-                to_beat_s = ranked[-1].step_s
-        return ranked
-
-    def _best_tuning(
-        self, split: ModelLayout, to_beat_s: float, memory_share: float
-    ) -> Timed | None:
+    def fastest_first(self, splits: list[ModelLayout]) -> Iterator[Timed]:
+        """Yield every tuning of these splits that fits in memory."""
         keys = self._keys
-        price = self._price_of(split)
-        best = None
-        for recompute in _recomputes(keys, split):
-            for micro_batch in _micro_batches(keys, split):
-                sized = replace(split, micro_batch=micro_batch, recompute=recompute)
-                if memory(replace(sized, virtual_pp=1, sharding="full")).share > memory_share:
-                    break  # a larger micro batch needs more still
-                if self._least_s(sized) >= to_beat_s:
-                    continue
-                for chunks, sharding in product(_chunk_counts(split), _shardings(split)):
-                    layout = replace(sized, virtual_pp=chunks, sharding=sharding)
-                    if memory(layout).share > memory_share:
-                        continue
-                    step_s = step(layout, price, self._speed).step_s
-                    if step_s < to_beat_s:
-                        to_beat_s = step_s
-                        best = Timed(step_s, layout)
-        return best
+        for split in splits:
+            self._add(_Branch(split, _recomputes(keys, split), _micro_batches(keys, split)))
+        while self._heap:
+            time_s, _, lowest = heappop(self._heap)
+            if isinstance(lowest, _Branch):
+                self._divide(lowest)
+            else:
+                yield Timed(time_s, lowest)
 
-    def _least_s(self, layout: ModelLayout, bubble: bool = True) -> float:
-        ideal = replace(layout, virtual_pp=_chunk_counts(layout)[-1], sharding="optimizer")
-        return least_step_s(ideal, self._price_of(layout), self._speed, bubble)
+    def _add(self, branch: _Branch) -> None:
+        split, recomputes, sizes = branch
+        if not sizes:
+            return
+        ideal = replace(
+            split,
+            recompute=recomputes[0],
+            micro_batch=sizes[-1],
+            virtual_pp=_chunk_counts(split)[-1],
+            sharding="optimizer",
+        )
+        least = least_step(ideal, self._price_of(split), self._speed)
+        least_s = least.busy_s + least.filling_s * sizes[0] / sizes[-1]
+        heappush(self._heap, (least_s, next(self._order), branch))
+
+    def _divide(self, branch: _Branch) -> None:
+        """Divide a branch by recomputation, then into halves by micro batch, then into layouts."""
+        split, recomputes, sizes = branch
+        if len(recomputes) > 1:
+            for recompute in recomputes:
+                self._add(_Branch(split, [recompute], _sizes_that_fit(split, recompute, sizes)))
+        elif len(sizes) > 1:
+            middle = len(sizes) // 2
+            self._add(branch._replace(micro_batches=sizes[:middle]))
+            self._add(branch._replace(micro_batches=sizes[middle:]))
+        else:
+            sized = replace(split, recompute=recomputes[0], micro_batch=sizes[0])
+            for chunks, sharding in product(_chunk_counts(split), _shardings(split)):
+                layout = replace(sized, virtual_pp=chunks, sharding=sharding)
+                if memory(layout).share <= 1:
+                    step_s = step(layout, self._price_of(split), self._speed).step_s
+                    heappush(self._heap, (step_s, next(self._order), layout))
 
 
-def _step_s(timed: Timed) -> float:
-    return timed.step_s
+def _sizes_that_fit(split: ModelLayout, recompute: Recompute, sizes: list[int]) -> list[int]:
+    """A larger micro batch never needs less memory."""
+
+    def least_share(size: int) -> float:
+        return memory(_leanest(split, recompute, size)).share
+
+    return sizes[: bisect_right(sizes, 1, key=least_share)]
 
 
+@lru_cache
 def _divisors(number: int) -> list[int]:
     small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
     return sorted({*small, *(number // each for each in small)})
 
 
 def _splits(keys: ModelKeys, gpus: int, gpu: str) -> Iterator[ModelLayout]:
-    """Yield each split that divides the model and the batch, with the least recomputation."""
+    """Yield each split that divides the model and the batch."""
     alone = {"parallel": None, "global_batch": None}
     one_gpu = base_layout(keys.model_copy(update=alone), 1, gpu)
     model = one_gpu.model
     keys = keys.model_copy(update={"global_batch": _global_batch(keys, gpus, one_gpu.seq_len)})
     for tp in _divisors(math.gcd(gpus, model.heads or model.hidden)):
         for cp in _divisors(math.gcd(gpus // tp, one_gpu.seq_len)):
+            if cp > 1 and one_gpu.seq_len // cp < _LEAST_CONTEXT_TOKENS:
+                break
             for pp in _divisors(gpus // tp // cp):
                 parallel = Parallel.model_construct(tp=tp, cp=cp, pp=pp)
                 try:
                     split = base_layout(keys.model_copy(update={"parallel": parallel}), gpus, gpu)
                 except KeyedError:
                     continue
-                yield from _expert_splits(replace(split, recompute=keys.recompute or "none"))
+                yield from _expert_splits(split)
 
 
 def _expert_splits(split: ModelLayout) -> Iterator[ModelLayout]:
@@ -189,14 +216,10 @@ def _shardings(split: ModelLayout) -> list[Sharding]:
     return ["optimizer", "none", "gradients", "full"]
 
 
-def _leanest(keys: ModelKeys, split: ModelLayout) -> ModelLayout:
-    """The tuning that needs least memory."""
+def _leanest(split: ModelLayout, recompute: Recompute, micro_batch: int) -> ModelLayout:
+    """Choose the chunks and the sharding that need least memory."""
     return replace(
-        split,
-        micro_batch=keys.micro_batch or 1,
-        recompute=keys.recompute or "full",
-        virtual_pp=1,
-        sharding="full",
+        split, recompute=recompute, micro_batch=micro_batch, virtual_pp=1, sharding="full"
     )
 
 
@@ -205,6 +228,7 @@ def _no_layout_error(keys: ModelKeys, gpus: int, splits: list[ModelLayout]) -> K
     if not splits:
         cause = f"is auto, but no layout {on_gpus} divides the model and the batch."
         return KeyedError("parallel", cause, "Change global_batch, or the number of GPUs.")
-    leanest = min((_leanest(keys, split) for split in splits), key=lambda each: memory(each).share)
+    lean = [_leanest(split, keys.recompute or "full", keys.micro_batch or 1) for split in splits]
+    leanest = min(lean, key=lambda layout: memory(layout).share)
     cause = f"does not fit in memory in any layout {on_gpus}: at best, {describe_memory(leanest)}."
     return KeyedError("model", cause, "Split it over more GPUs.")

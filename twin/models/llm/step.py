@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from twin.models.llm.collectives import Group, Kind, Price
 from twin.models.llm.constants import FITTED, Constants
 from twin.models.llm.kernels import KernelTimes, kernel_times
 from twin.models.llm.layout import ModelLayout
-from twin.models.llm.traffic import Purpose, Traffic, layer_traffic, step_traffic
+from twin.models.llm.traffic import Purpose, Traffic, step_traffic
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Step:
         return self.compute_s + self.bubble_s + self.communication_s
 
 
+class LeastStep(NamedTuple):
+    """Two parts of a lower bound on the step time."""
+
+    busy_s: float  # no less with a smaller micro batch
+    filling_s: float  # of the pipeline; no less for each sequence of a smaller micro batch
+
+
 def step(
     layout: ModelLayout, price: Price, speed: float = 1.0, constants: Constants = FITTED
 ) -> Step:
@@ -56,31 +64,40 @@ def step(
     )
 
 
-def least_step_s(layout: ModelLayout, price: Price, speed: float, bubble: bool) -> float:
-    """Bound the step from below, for this layout and for those that only add work to it.
+def least_step(layout: ModelLayout, price: Price, speed: float) -> LeastStep:
+    """Bound the step from below, by letting compute hide all that it could.
 
-    They may have fewer chunks in a stage, more recomputation, and any other sharding than
-    `optimizer`. The bound lets compute hide all that it could, and leaves out the collectives of
-    the pipeline and of the replicas. Without `bubble`, they may also have a smaller micro batch.
+    With `optimizer` sharding, the bound also holds for any other sharding, for fewer chunks in a
+    stage, and for more recomputation.
     """
     times = kernel_times(layout, FITTED, speed)
-    exposed_s = 0.0
-    for traffic in layer_traffic(layout, times, FITTED):
-        total_s = sum(collective.total_s for collective in _timed(traffic, price))
-        exposed_s += traffic.least_exposed * total_s
+    in_layers_s = 0.0
+    of_replicas_s = 0.0
+    for traffic in step_traffic(layout, times, FITTED):
+        if traffic.purpose == "pipeline":  # fewer chunks send less
+            continue
+        exposed_s = traffic.least_exposed * sum(_seconds_by_kind(traffic, price).values())
+        if traffic.purpose == "data":
+            of_replicas_s += exposed_s
+        else:
+            in_layers_s += exposed_s
     stage_s = max(_slowest_stage_s(layout, times), _mean_stage_s(layout, times))
-    busy_s = layout.passes * stage_s + times.update_s + exposed_s
-    if not bubble:
-        return busy_s
-    chunk_s = (times.all_layers_s / layout.pp + exposed_s / layout.passes) / layout.virtual_pp
-    return busy_s + (layout.pp - 1) * chunk_s
+    pass_s = times.all_layers_s / layout.pp + in_layers_s / layout.passes
+    return LeastStep(
+        busy_s=layout.passes * stage_s + times.update_s + in_layers_s + of_replicas_s,
+        filling_s=(layout.pp - 1) * pass_s / layout.virtual_pp,
+    )
 
 
-def _timed(traffic: Traffic, price: Price) -> list[Collective]:
-    seconds_by_kind = {
+def _seconds_by_kind(traffic: Traffic, price: Price) -> dict[Kind, float]:
+    return {
         kind: count * price(kind, traffic.size_bytes, traffic.group)
         for kind, count in traffic.counts.items()
     }
+
+
+def _timed(traffic: Traffic, price: Price) -> list[Collective]:
+    seconds_by_kind = _seconds_by_kind(traffic, price)
     total_s = sum(seconds_by_kind.values())
     exposed_share = 0.0
     if total_s:

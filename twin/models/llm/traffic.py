@@ -29,24 +29,13 @@ class Traffic:
 def step_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> list[Traffic]:
     """List the collectives of one step, for each kind of parallelism that the layout uses."""
     candidates = [
-        _pipeline_traffic(layout, times, constants),
-        *_data_traffic(layout, times, constants),
-    ]
-    return layer_traffic(layout, times, constants) + _needed(candidates)
-
-
-def layer_traffic(layout: ModelLayout, times: KernelTimes, constants: Constants) -> list[Traffic]:
-    """List the collectives of one step that run inside its layers."""
-    candidates = [
         _tensor_traffic(layout, times, constants),
         _context_traffic(layout, times, constants),
     ]
     if _expert_runs(layout):
         candidates += [_expert_tensor_traffic(layout), _expert_traffic(layout, times, constants)]
-    return _needed(candidates)
-
-
-def _needed(candidates: list[Traffic]) -> list[Traffic]:
+    candidates.append(_pipeline_traffic(layout, times, constants))
+    candidates += _data_traffic(layout, times, constants)
     return [traffic for traffic in candidates if traffic.group.ranks > 1 and traffic.size_bytes]
 
 
