@@ -2,10 +2,12 @@
 
 from twin.engine.failure_test import run_failure_test
 from twin.engine.fixed_load import FixedLoad, conditions_from, site_cap_w
+from twin.engine.rerun import waits_if_moved_ns
 from twin.engine.settings import DEFAULT_SETTINGS, Settings
 from twin.engine.simulation import Progress, Simulation
 from twin.engine.site_load import HeaviestLoad
 from twin.engine.stress_test import StressTest, with_lowest_cap
+from twin.engine.summary.backtest import backtest, can_backtest
 from twin.engine.summary.record import make_record
 from twin.models.jobs import Job
 from twin.policies.scheduling.admission import PreparedRun
@@ -18,6 +20,12 @@ def run(
     prepared: PreparedRun, progress: Progress | None = None, settings: Settings = DEFAULT_SETTINGS
 ) -> Record:
     """Simulate a prepared scenario, and return everything that the run leaves behind."""
+    has_record = can_backtest(prepared)
+    waits_ns = None
+    # This comes first, since the summary reads the fabric as the last run left it. Users' own
+    # functions may remember what they have seen, so they get one run only.
+    if has_record and not prepared.plugins:
+        waits_ns = waits_if_moved_ns(prepared, settings)
     simulation = Simulation(prepared, settings)
     simulation.run(progress)
     stability = None
@@ -30,7 +38,10 @@ def run(
         stability = test.predict_stability()
         worst_case = test.run_worst_case(settings.stress_test_iterations)
     _complete_grid_check(simulation, settings)
-    return make_record(simulation, stability, worst_case)
+    record = make_record(simulation, stability, worst_case)
+    if has_record and (figures := backtest(simulation, waits_ns)):
+        record.summary["backtest"] = figures
+    return record
 
 
 def _complete_grid_check(simulation: Simulation, settings: Settings) -> None:

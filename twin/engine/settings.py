@@ -19,6 +19,8 @@ class Settings:
     """The change of load, as a share, after which the mean rates are solved again."""
     stress_test_iterations: int = 12_000
     """The usual size of the stress test."""
+    rerun_jobs: int = 10_000
+    """A backtest runs so many jobs again, with their submissions moved."""
     events_per_batch: int = 20_000
     """Between batches, the run reports progress and looks for Ctrl-C."""
 

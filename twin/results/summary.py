@@ -152,6 +152,38 @@ class Accuracy(TypedDict):
     energy: float
 
 
+class Agreement(TypedDict):
+    """How well the waits of a second schedule agree with those of a first."""
+
+    jobs: int
+    days: int
+    mean_wait_ratio: float | None  # the second's over the first's
+    rank_correlation: float | None  # of the single jobs' waits
+    daily_rank_correlation: float | None  # of each day's mean wait
+
+
+class Gap(TypedDict):
+    """Something that a trace's record shows and the scenario lacks."""
+
+    finding: str
+    lines: str  # of YAML that would add it; empty if there are none
+
+
+class Backtest(Agreement):
+    """The simulated waits against the recorded ones."""
+
+    trust: str
+    lead_in_s: float
+    never_started: int  # in twin, though they did in the record
+    recorded_mean_wait_s: float
+    simulated_mean_wait_s: float
+    recorded_p90_wait_s: float
+    simulated_p90_wait_s: float
+    moved_by_s: float
+    with_itself: Agreement | None  # a run whose submissions are moved by up to `moved_by_s`
+    gaps: list[Gap]
+
+
 class Summary(TypedDict):
     """Everything that a run reports, apart from its tables."""
 
@@ -181,6 +213,7 @@ class Summary(TypedDict):
     assumptions: list[str]
     warnings: list[str]
     accuracy: NotRequired[Accuracy]  # older run folders lack it
+    backtest: NotRequired[Backtest]  # if a policy schedules jobs that have recorded starts
     seeds: NotRequired[dict[str, Any]]  # `repeat` adds the figures over all seeds
 
 
