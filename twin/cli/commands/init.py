@@ -19,7 +19,7 @@ def init(
     ],
     as_json: options.Json = False,
 ) -> None:
-    """Write a scenario from your own files, such as Slurm's."""
+    """Write a scenario from your own files, such as Slurm's or a profiler trace."""
     from twin.study.init import scenario
 
     result = scenario.init(paths, out)

@@ -49,6 +49,10 @@ class JobProfile:
             kind: fmean(each.collective_bytes.get(kind, 0) for each in self.ranks) for kind in kinds
         }
 
+    def part_s(self, name: str) -> float:
+        """The time of one class in the mean step."""
+        return self.shares[name] * self.step_s
+
     def straggler(self) -> Straggler | None:
         """A collective's kernel waits for the last rank, so that rank's kernels are shortest."""
         last = min(self.ranks, key=lambda each: each.collective_s)

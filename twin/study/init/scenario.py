@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from twin.core.errors import InputError, first_few
-from twin.core.text import InputFile, read_file
-from twin.importers.registry import find_format
+from twin.core.text import InputFile
+from twin.importers.registry import find_format, open_file
 from twin.results.folder import require_absent, write_new, writing
 from twin.study.init.cluster import source as cluster
 from twin.study.init.draft import Draft, Source
 from twin.study.init.draft_text import scenario_text
 from twin.study.init.gaps import fill_gaps
+from twin.study.init.job import model, profile
 from twin.study.load import load
 from twin.study.run import prepare
 
 # They add to the draft in this order. The first that recognises a file takes it.
-SOURCES: tuple[Source, ...] = (cluster.SOURCE,)
+SOURCES: tuple[Source, ...] = (cluster.SOURCE, profile.SOURCE, model.SOURCE)
 
 
 def init(paths: Sequence[Path], out: Path) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def _recognise(paths: Sequence[Path], draft: Draft) -> dict[Source, list[InputFi
         if os.path.isdir(path):  # noqa: PTH112 - it does not raise on a name that is too long
             files = list(_known_files_in(path, draft))
         else:
-            file = read_file(path)
+            file = open_file(path)
             files = [(_source_of(file), file)]
         for source, file in files:
             of_source = found.setdefault(source, [])
@@ -67,7 +68,7 @@ def _known_files_in(folder: Path, draft: Draft) -> Iterator[tuple[Source, InputF
     unknown = []
     for path in paths:
         try:
-            file = read_file(path)
+            file = open_file(path)
             yield _source_of(file), file
         except InputError:
             unknown.append(path.name)
