@@ -21,6 +21,14 @@ def first(write):
     return lambda text: estimate(write("runs.csv", text))["runs"][0]
 
 
+def test_the_host_and_copies_lengthen_an_estimate_as_they_do_a_run(first, simulate):
+    estimated = first(f"{HEADER},host_s,copy_s\na,h100-sxm,16,llama-3-8b,128,0.5,0.25\n")
+    job = {"name": "a", "gpus": 16, "model": "llama-3-8b", "global_batch": 128, "iterations": 2}
+    job |= {"host": "0.5 s", "copy": "0.25 s"}
+    summary = simulate({"cluster": {"nodes": 2}, "jobs": [job]}).summary
+    assert estimated["step_s"] == pytest.approx(summary["jobs"]["mean_step_s"], rel=1e-3)
+
+
 def test_the_command_prints_parts_that_add_up(write):
     command = [sys.executable, "-m", "twin", "estimate", write("runs.csv", RUNS), "--json"]
     printed = subprocess.run(command, capture_output=True, check=True).stdout

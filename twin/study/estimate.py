@@ -60,7 +60,7 @@ def estimate(path: Path) -> dict[str, Any]:
     ids_by_doubt = defaultdict[str, list[str]](list)
     for run in runs:
         case = case_of(run)
-        figures.append({"id": run.id, **_figures(case)})
+        figures.append({"id": run.id, **_figures(case, run.setup)})
         for doubt in layout_warnings(case.layout):
             ids_by_doubt[doubt].append(run.id)
         if CATALOG[run.setup.gpu].is_never_built_with(_Machine(run.setup).gpus_per_node):
@@ -132,16 +132,17 @@ def _speed(name: str, limit_w: float | None) -> float:
     return limited_speed(gpu, limit_w)
 
 
-def _figures(case: Case) -> dict[str, Any]:
+def _figures(case: Case, setup: Setup) -> dict[str, Any]:
     layout = case.layout
     times = step(layout, case.price, case.speed)
+    step_s = times.step_s + setup.host_s + setup.copy_s
     return {
-        "step_s": times.step_s,
+        "step_s": step_s,
         "compute_s": times.compute_s,
         "bubble_s": times.bubble_s,
         "communication_s": times.communication_s,
-        "mfu": layout.mfu(times.step_s),
-        "tokens_per_s": layout.tokens_per_step / times.step_s,
+        "mfu": layout.mfu(step_s),
+        "tokens_per_s": layout.tokens_per_step / step_s,
         "memory_bytes": memory(layout).total_bytes,
         "checkpoint_bytes": counts.checkpoint_bytes(layout.model),
         "layout": {name: getattr(layout, name) for name in _LAYOUT_KEYS},

@@ -13,7 +13,7 @@ from twin.core.errors import InputError, first_few, shown
 from twin.core.table import Row, Table
 from twin.scenario.cluster import GpuName
 from twin.scenario.document import Document
-from twin.scenario.fields import MOST_AMOUNT, Count, Positive, PositiveAmount, validated
+from twin.scenario.fields import MOST_AMOUNT, Amount, Count, Positive, PositiveAmount, validated
 from twin.scenario.model import Extent, Model, ModelKeys, Parallel, is_config_name, preset_named
 from twin.scenario.plain_data import KeyPath
 
@@ -27,6 +27,8 @@ class Setup(ModelKeys):
     nodes_per_domain: Annotated[Count, Field(le=1024)] | None = None
     node_net_gbps: Annotated[Positive, Field(ge=0.001, le=MOST_AMOUNT)] | None = None
     power_limit_w: PositiveAmount | None = None
+    host_s: Amount = 0.0
+    copy_s: Amount = 0.0
 
 
 # Where each column's value goes in a `Setup`.
@@ -39,6 +41,8 @@ _KEYS: dict[str, KeyPath] = {
     "dp_mode": ("parallel", "sharding"),
     "node_net_gbps": ("node_net_gbps",),
     "power_limit_w": ("power_limit",),
+    "host_s": ("host_s",),
+    "copy_s": ("copy_s",),
 }
 _COLUMN_OF = {keys: column for column, keys in _KEYS.items()} | {("parallel",): "the layout"}
 _OTHER_NAMES = {  # as the frameworks call these settings
