@@ -17,6 +17,7 @@ from twin.study.analyze import analyze
 from twin.study.bounds import bounds, verify
 from twin.study.check import describe
 from twin.study.estimate import estimate
+from twin.study.init.scenario import init
 from twin.study.inspect import inspect
 from twin.study.plan import plan
 
@@ -80,6 +81,12 @@ def find_bounds(path):
 
 def analyze_power(path):
     return analyze(path).summary
+
+
+def init_from(path):
+    out = path.with_name("written.yaml")
+    out.unlink(missing_ok=True)
+    return init([path], out)
 
 
 def plan_fast(path):
@@ -166,7 +173,7 @@ SAMPLES = {
         "r,h100-sxm,16,24,2048,16,50000,2048,64,2,2,2\n",
         estimate,
     ),
-    "profile": (json.dumps(PROFILE), inspect),
+    "profile": (json.dumps(PROFILE), inspect, init_from),
     "problem": (json.dumps(PROBLEM), plan_fast),
     "proof": (None, verify),
 }

@@ -108,6 +108,11 @@ def test_steps_that_are_repeated_on_the_gpu_do_not_count(figures):
     assert (found["steps"], found["mean_step_s"]) == (1, approx(0.1))
 
 
+@pytest.mark.parametrize("world_size", [8.0, "8"])
+def test_a_world_size_may_be_spelled_in_other_ways(figures, world_size):
+    assert figures(training_step(), world_size=world_size)["world_size"] == 8
+
+
 def test_what_the_trace_does_not_say_is_null(write):
     found = inspect(write("trace.json", {"traceEvents": training_step()}))
     assert found["gpu"] is found["rank"] is found["world_size"] is found["straggler"] is None

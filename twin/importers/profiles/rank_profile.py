@@ -1,5 +1,6 @@
 """One rank's mean step, and its exact split into five classes of time."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -21,6 +22,7 @@ CLASSES = ("compute", "communication", "copy", "data_wait", "host")
 
 _MICROSECOND_S = 1e-6
 _NOTICEABLE_SHARE = 0.1  # of the steps' span; a smaller flaw in a trace gets no warning
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0)?")
 _ACTIVITIES = "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]"
 _SEE_GUIDE = "docs/profiles.md has the ten lines that record a trace."
 
@@ -150,7 +152,8 @@ def _devices_busiest_first(events: TraceEvents, span: Span) -> list[int]:
 
 def _whole_number(section: object, key: str) -> int | None:
     value = section.get(key) if isinstance(section, dict) else None
-    return value if isinstance(value, int) and 0 <= value < 2**63 else None
+    found = _WHOLE_NUMBER.fullmatch(str(value))  # a tool that rewrote the trace may give "8" or 8.0
+    return int(found[1]) if found else None
 
 
 def _gpus(header: Mapping[str, Any]) -> dict[int | None, dict[str, Any]]:
