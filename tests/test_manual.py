@@ -65,7 +65,14 @@ def pages(chosen):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
-@pages([ROOT / "README.md", ROOT / "docs/tutorial.md", ROOT / "docs/step-time.md"])
+@pages(
+    [
+        ROOT / "README.md",
+        ROOT / "docs/tutorial.md",
+        ROOT / "docs/step-time.md",
+        ROOT / "docs/profiles.md",
+    ]
+)
 def test_the_commands_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for saved in SAVED_FILE.finditer(read(page)):
