@@ -1,9 +1,9 @@
 """The `accounts`, `qos` and `maintenance` sections: a site's rules, which bind every policy."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WrapValidator
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from twin.core.errors import first_few, shown, suggest
 from twin.scenario.cluster import NodeNumber
@@ -24,16 +24,15 @@ from twin.scenario.scheduler import PreemptMode
 DEFAULT_QOS = "normal"  # of a job that names none, as in Slurm
 
 Limit = Annotated[Whole, Field(le=10**12)]
+_AMOUNT: TypeAdapter[float] = TypeAdapter(Amount)
 
 
-def _parent_or_amount(value: Any, check_amount: Callable[[Any], float]) -> float | str:
-    return "parent" if folded(value) == "parent" else check_amount(value)
+def _read_shares(value: object) -> object:
+    """Check a number here, so that its error is not that of the union."""
+    return "parent" if folded(value) == "parent" else _AMOUNT.validate_python(value)
 
 
-if TYPE_CHECKING:
-    Shares = float | Literal["parent"]
-else:
-    Shares = Annotated[Amount, WrapValidator(_parent_or_amount), PlainSerializer(lambda each: each)]
+Shares = Annotated[Amount | Literal["parent"], BeforeValidator(_read_shares)]
 
 
 def without_nulls(sections: Any) -> Any:
