@@ -7,6 +7,9 @@ import json
 import os
 import random
 import re
+import shutil
+from pathlib import Path
+from tempfile import mkdtemp
 
 import profiler_traces
 import pytest
@@ -22,6 +25,13 @@ from twin.study.inspect import inspect
 from twin.study.plan import plan
 
 DAY = "2026-03-02T10:0"
+NIGHT = "2026-10-25T0"  # in which Europe's clocks go back
+GPU = "cpu=8,gres/gpu:h100=2,node=1"
+SITE = Path(__file__).parents[1] / "study/init/site"
+SITE_FILES = (
+    *("slurm.conf", "conf.d/nodes.conf", "accounts.cfg", "jobs.txt", "qos.txt"),
+    *("reservations.txt", "events.txt"),
+)
 GRAPH = {
     "directed": False,
     "nodes": [{"id": "a"}, {"id": "b"}, {"id": "c"}, {"id": "s", "role": "switch"}],
@@ -93,6 +103,21 @@ def plan_fast(path):
     return plan(path, effort="fast")
 
 
+def init_alone(path):
+    return init([path], Path(mkdtemp(dir=path.parent), "site.yaml"))
+
+
+def init_with_the_site(name):
+    """Make a command that runs `twin init` on a site's files, with this one replaced."""
+
+    def command(path):
+        folder = shutil.copytree(SITE, mkdtemp(dir=path.parent), dirs_exist_ok=True)
+        shutil.copy(path, Path(folder, name))
+        return init([Path(folder)], Path(folder, "site.yaml"))
+
+    return command
+
+
 def wave(row):
     return "".join(row.format(t=t, w=100 + t % 4 * 150, gpu=t % 2) + "\n" for t in range(10, 50))
 
@@ -116,6 +141,23 @@ SAMPLES = {
         f"2_4|v|FAILED|{DAY}2:00|{DAY}2:00|{DAY}5:00|00:03:00|UNLIMITED|gres/gpu:a100=16\n",
         inspect,
         trace,
+    ),
+    "sacct in full": (
+        "JobID|JobName|User|Submit|Eligible|Start|End|ElapsedRaw|State|ReqTRES|AllocTRES|SubmitLine\n"
+        f"1|a|u|{NIGHT}1:50:00|{NIGHT}1:50:00|{NIGHT}2:40:00|{NIGHT}2:10:00|1800|PREEMPTED||{GPU}|\n"
+        f"1|a|u|{NIGHT}2:10:00|{NIGHT}2:12:00|{NIGHT}2:20:00|{NIGHT}3:20:00|3600|FAILED||{GPU}|\n"
+        f"2+0|a|u|{NIGHT}2:05:00|{NIGHT}3:20:00|{NIGHT}3:20:00|Unknown|9|RUNNING||{GPU}|srun -d 1\n"
+        f"2+1|a|u|{NIGHT}2:05:00|{NIGHT}3:20:00|{NIGHT}3:20:00|Unknown|9|RUNNING||{GPU}|\n"
+        f"4_[1-5:2%2]|a|u|{NIGHT}3:00:00|Unknown|None|Unknown|0|PENDING|{GPU}||srun -d singleton\n",
+        inspect,
+        trace,
+        init_alone,
+    ),
+    **{name: ((SITE / name).read_text(), init_with_the_site(name)) for name in SITE_FILES},
+    "scontrol": ((SITE.parent / "scontrol.txt").read_text(), init_alone),
+    "associations": (
+        "Account|User|ParentName|Share|MaxJobs\nlab||root|5|\nlab|u||parent|3\n",
+        init_alone,
     ),
     "swf": ("; Version: 2.2\n" + "1 0 5 60 8 -1 -1 8 90 -1 1 3 1 -1 1 1 -1 -1\n", inspect, trace),
     "pools": ("pool,nodes\nx,3\ny,1\n", check_with("{cluster.nodes: null, cluster.pools: FILE}")),

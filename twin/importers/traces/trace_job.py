@@ -33,9 +33,9 @@ class TraceJob:
     kind: str | None
     account: str | None
     qos: str | None
+    nodes: int | None = None
     # Only Slurm's records have the rest.
     gpu_type: str | None = None  # as the site names it
-    nodes: int | None = None
     hosts: str | None = None  # as a host list
     cpus: int | None = None
     billing: int | None = None
@@ -130,7 +130,10 @@ class RowParser:
             start_ns = self._recorded_start_ns(row, submit_ns, start_ns)
         if count.rounded_up:
             self._notes.note_row("a fraction of a GPU is rounded up")
-        return self._job(row, name, gpus, submit_ns, duration_ns, start_ns)
+        job = self._job(row, name, gpus, submit_ns, duration_ns, start_ns)
+        if row.get("nodes", "").isdecimal():
+            job.nodes = self._table.read(row, "nodes", self._table.count)
+        return job
 
     def parse_never_ran(self, row: Row, withdrawn_ns: int) -> TraceJob:
         """Make the job of a row that waited until this time, and never started."""

@@ -109,8 +109,8 @@ def _catalog_gpus(files: ClusterFiles, machines: Machines, draft: Draft) -> dict
             draft.guessed.append(
                 f"The catalog has no {name}, so {gpu} stands in. Its power and speed are not yours."
             )
-        elif len(suggested) > 1 or "pcie" in name or "nvl" in name:
-            draft.guessed.append(f"The GPU type {name} is {gpu}.")
+        elif name != gpu:
+            draft.guessed.append(f"The GPU type {name} is the catalog's {gpu}.")
     if len(set(gpus.values())) > 1 and files.trace:
         of_nodes = set(machines.nodes.values())
         by_type = {name: gpus[_type_of(node)] for node in of_nodes for name in node.gpu_types[1:]}
