@@ -105,6 +105,7 @@ def test_without_submit_no_wait_is_recorded_and_a_raw_limit_is_in_minutes(write)
         (CLEAN.replace("|RUNNING", ""), "line 4: the row has 8 fields"),
         (with_submit_line(1, "x").replace("|RUNNING", ""), "line 4: the row has 9 fields"),
         (CLEAN.replace("1-00:15:56", "soon"), "line 4: elapsed"),
+        (CLEAN[: CLEAN.index("s/gpu:a=8")], "line 4: alloctres .* not a list of resources"),
         (CLEAN.replace("|", ","), "line 2: the row has"),
         (CLEAN.replace("AllocTRES", "ExitCode"), "no column named alloctres"),
         (fixed_width(20), "line 3: sacct has cut alloctres short"),
@@ -129,6 +130,13 @@ def test_a_damaged_export_is_refused_by_its_line(write, text, message):
 def test_json_and_yaml_are_refused_with_the_export_that_works(write, read, text):
     with pytest.raises(InputError, match=r"sacct .* --parsable2"):
         read(write("jobs", text))
+
+
+def test_a_cut_cell_that_a_job_can_do_without_is_noted(write):
+    text = fixed_width(50).replace("JobName", "Account").replace("  a ", " a+ ")
+    history = read_trace(write("jobs.txt", text))
+    assert [run.account for run in history.runs] == [None, "b"]
+    assert "cut cells of account" in history.warnings[0]
 
 
 def test_a_job_whose_name_starts_with_a_hash_is_no_comment(write):

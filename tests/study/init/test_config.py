@@ -155,6 +155,12 @@ def test_backfill_can_be_off(init_from, line):
     assert init_from(CONF + line).scenario.scheduler.backfill.depth == 0
 
 
+def test_a_password_stays_out_of_the_scenario(init_from):
+    text = init_from(CONF + "AccountingStoragePass=hunter2\nNewPass=hunter2\n").path.read_text()
+    assert "NewPass" in text
+    assert "hunter2" not in text
+
+
 def test_basic_priority_ignores_the_weights(init_from):
     text = CONF + "PriorityType=priority/basic\nPriorityWeightAge=5\n"
     assert init_from(text).scenario.scheduler.priority is None

@@ -90,6 +90,7 @@ def test_thousands_of_users_come_last_with_a_line_each(init_from):
         (["Dear diary\n"], "its format is unknown"),
         (["time_s,rps\n0,1\n60,4\n"], r"does not read its format \(demand\)"),
         (["NodeName=n1 Name=gpu File=/dev/nvidia0\n"], "takes nothing from this file"),
+        (["ClusterName=a\n" + CONF] * 2, "a second slurm.conf"),
         ([TRACE, TRACE], "a second job history"),
         ([CONF, "SwitchName=s Nodes=other[1-2]\n"], "none of the cluster's GPU nodes"),
     ],

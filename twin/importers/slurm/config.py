@@ -59,10 +59,13 @@ def read_config(files: Sequence[InputFile]) -> Config:
     written = [file for file in files if not is_from_scontrol(file.text)]
     reader = ConfReader(files)
     lines = {file.path: list(reader.lines(file)) for file in written}
+    outermost = {
+        path: each for path, each in lines.items() if path.resolve() not in reader.included
+    }
+    _require_one_cluster(outermost)
     builder = _Builder()
-    for path, of_file in lines.items():
-        if path.resolve() not in reader.included:
-            builder.add_file(path, of_file, is_shown=False)
+    for path, of_file in outermost.items():
+        builder.add_file(path, of_file, is_shown=False)
     for file in files:
         if file.path not in lines:
             builder.add_file(file.path, shown_lines(file), is_shown=True)
@@ -70,6 +73,18 @@ def read_config(files: Sequence[InputFile]) -> Config:
     for path in reader.included.values():
         config.contents[path] = Counter()
     return config
+
+
+def _require_one_cluster(lines: dict[Path, list[Line]]) -> None:
+    """Refuse two whole configurations, such as slurm.conf and its backup. Parts may be several."""
+    whole = [
+        path
+        for path, of_file in lines.items()
+        if any(line[0].name.lower() == "clustername" for line in of_file)
+    ]
+    if len(whole) > 1:
+        cause = f"this is a second slurm.conf, beside {whole[0]}."
+        raise InputError(cause, "Give only the one that is in use.", str(whole[1]))
 
 
 class _Builder:

@@ -13,7 +13,8 @@ Line = list[Setting]  # the settings of one line, or of one record that scontrol
 
 _CONFIG_LINE = re.compile(
     r"^[ \t]*(?:(?:ClusterName|SlurmctldHost|ControlMachine|NodeName|NodeSet|PartitionName|"
-    r"DownNodes|(?:Scheduler|Priority|Preempt|SelectType|AccountingStorage)\w*)[ \t]*=|"
+    r"DownNodes|GresTypes|Licenses|OverTimeLimit|TopologyPlugin|"
+    r"(?:Scheduler|Priority|Preempt|SelectType|AccountingStorage)\w*)[ \t]*=|"
     r"include[ \t]+\S+[ \t]*$)",
     re.IGNORECASE | re.MULTILINE,
 )

@@ -136,7 +136,10 @@ def _check_runs(runs: list[TraceJob], table: Table, notes: RowNotes) -> None:
             reasons.append(f"{counted(len(runs), 'job')} that never ran")
         detail = ", ".join(reasons) or "there are no rows"
         cause = f"no row has GPUs and a positive duration ({detail})."
-        raise InputError(cause, "Check the export.", str(table.path))
+        remedy = "Check the export."
+        if table.names["gpus"] in ("alloctres", "reqtres"):
+            remedy += " Slurm records GPUs only with AccountingStorageTRES=gres/gpu."
+        raise InputError(cause, remedy, str(table.path))
     if names_total(runs[-1].name):
         cause = f"its last job is named {shown(runs[-1].name)}, so it looks like a total."
         raise InputError(cause, "Remove that row, or rename the job.", str(table.path))

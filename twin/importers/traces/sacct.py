@@ -113,7 +113,8 @@ def parse_resources(table: Table, text: str) -> Resources:
     if text.isdecimal():
         return Resources(text)
     entries = _GPU_ENTRY.findall(text)
-    if "=" not in text or not all(count.strip().isdecimal() for _, count in entries):
+    is_list = "=" in text and all("=" in part for part in text.split(",") if part.strip())
+    if not is_list or not all(count.strip().isdecimal() for _, count in entries):
         cause = f"is {shown(text)}, which is not a list of resources."
         raise InputError(cause, "It should look like cpu=8,gres/gpu=2,node=1.")
     notes = []

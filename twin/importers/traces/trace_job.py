@@ -131,7 +131,7 @@ class RowParser:
         if count.rounded_up:
             self._notes.note_row("a fraction of a GPU is rounded up")
         job = self._job(row, name, gpus, submit_ns, duration_ns, start_ns)
-        if row.get("nodes", "").isdecimal():
+        if "nodes" in row and row["nodes"].removesuffix(".0").isdecimal():
             job.nodes = self._table.read(row, "nodes", self._table.count)
         return job
 

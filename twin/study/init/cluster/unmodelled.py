@@ -53,6 +53,7 @@ _OFF_BY_DEFAULT = _names("""
     RootOnly Shared SuspendTime
 """)
 _OFF = ("0", "0 sec", "0 min", "00:00:00", "no", "off", "all", "disabled")
+_SECRET = re.compile("pass|secret|token", re.IGNORECASE)  # scenarios and reports get shared
 # The values with which other settings do what twin does, or close to it.
 _AS_MODELLED = {
     "fairsharedampeningfactor": ("1",),
@@ -88,7 +89,8 @@ class LeftOut:
 
     def add(self, setting: Setting, section: str = "Settings") -> None:
         """Add a setting of the whole cluster."""
-        self._by_section.setdefault(section, []).append(str(setting))
+        text = setting.name if _SECRET.search(setting.name) else str(setting)
+        self._by_section.setdefault(section, []).append(text)
 
     def add_of(self, owner: str, kind: str, name: str) -> None:
         """Add a setting that many partitions, say, may have. `kind` is their plural."""
