@@ -41,6 +41,8 @@ def read_reservations(file: InputFile, cluster: str | None) -> list[Period]:
     times = TimeColumns(table)
     periods = []
     for row in rows_of_cluster(table, cluster):
+        if not row["name"]:
+            raise table.error("the reservation has no name.", "Complete or remove the row.")
         cpus = _CPUS.search(row.get("tres", ""))
         hosts = None
         if "nodename" in row:
