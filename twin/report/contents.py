@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from twin.report.charts import allocation, fabric, facility, gpu_time, idle, jobs, phases, power
+from twin.report.charts import (
+    allocation,
+    fabric,
+    facility,
+    gpu_time,
+    idle,
+    jobs,
+    phases,
+    power,
+    waits,
+)
 from twin.report.charts.canvas import Chart
 from twin.report.runs import Runs
 
@@ -16,9 +26,13 @@ SECTIONS: dict[str, tuple[Callable[[Runs], Chart | None], ...]] = {
     ),
     "Jobs and services": (
         jobs.output_and_waits,
+        waits.wait_causes,
+        waits.waits_by_day,
         jobs.timeline,
         gpu_time.services,
         allocation.waits_by_size,
+        allocation.waits_by_pool,
+        allocation.waits_by_account,
         allocation.waits_by_user,
         allocation.unmet_demand,
     ),

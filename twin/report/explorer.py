@@ -8,6 +8,7 @@ from twin.report.runs import Runs
 from twin.report.scorecard import Rows
 from twin.report.time_classes import TIME_CLASSES
 from twin.report.timeline import bokeh_scripts, timeline_data
+from twin.report.wait_causes import WAIT_CAUSES
 
 _MAX_JOBS = 50_000  # in all variants together; more make the page slow to open
 
@@ -31,6 +32,7 @@ def explorer(runs: Runs, first: int, room_bytes: int) -> Explorer:
     tables = [JobTable(run) for _, run in runs]
     timelines = [timeline_data(run) | {"label": label} for label, run in runs]
     classes = [{"name": name, **each._asdict()} for name, each in TIME_CLASSES.items()]
+    causes = [{"name": f"wait_{name}_s", **each._asdict()} for name, each in WAIT_CAUSES.items()]
 
     def pack(max_jobs: int) -> str:
         with_jobs = [
@@ -38,7 +40,13 @@ def explorer(runs: Runs, first: int, room_bytes: int) -> Explorer:
             for timeline, table in zip(timelines, tables, strict=True)
         ]
         return packed(
-            {"runs": with_jobs, "classes": classes, "first": first, "page_rows": FIRST_ROWS}
+            {
+                "runs": with_jobs,
+                "classes": classes,
+                "causes": causes,
+                "first": first,
+                "page_rows": FIRST_ROWS,
+            }
         )
 
     max_jobs = _MAX_JOBS // len(runs)

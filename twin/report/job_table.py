@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from twin.models.ledger import JOB_CLASSES
-from twin.report import formatting, occupancy
+from twin.models.waits import WAIT_COLUMNS
+from twin.report import formatting
 from twin.report.formatting import ABSENT
 from twin.report.page_data import numbers, texts
 from twin.results.job_columns import with_totals
@@ -43,7 +44,6 @@ class JobTable:
     """A run's jobs, those that waited longest first. A job that never started waited longest."""
 
     def __init__(self, run: Record) -> None:
-        self._run = run
         end_s = run.summary["simulated_s"]
         jobs = with_totals(run.jobs, end_s)  # older folders lack these columns
         still_waits = jobs.state == "unstarted"
@@ -80,7 +80,7 @@ class JobTable:
             if f"{name}_gpu_s" in jobs:
                 values[name] = numbers(jobs[f"{name}_gpu_s"] / 3600, digits=4)
         values["still_waits"] = jobs.still_waits.tolist()
-        values |= _while_waiting(self._run, jobs)
+        values |= _why_they_waited(jobs)
         columns = [
             {"heading": heading, "key": key, "format": write.__name__ if write else None}
             for heading, key, write in self._columns
@@ -108,14 +108,10 @@ def _cell(column: _Column, value: Any, still_waits: bool) -> str:
     return column.write(value)
 
 
-def _while_waiting(run: Record, jobs: pd.DataFrame) -> dict[str, list[float | None]]:
-    """The queue that each job joined, and the mean GPUs that others held while it waited."""
-    waited = jobs[jobs.submit_s + jobs.wait_s > jobs.submit_s]
-    starts_s = waited.submit_s.to_numpy(dtype=float)
-    ends_s = starts_s + waited.wait_s.to_numpy(dtype=float)
-    found = {"others_waiting": occupancy.waiting_jobs(run).at(starts_s) - 1}
-    if occupancy.gpus_are_known(run):
-        found["held_by_jobs"] = occupancy.job_gpus(run.jobs).mean(starts_s, ends_s)
-        found["held_by_services"] = occupancy.service_gpus(run).mean(starts_s, ends_s)
-    table = pd.DataFrame(found, index=waited.index).reindex(jobs.index)
-    return {name: numbers(table[name].round(1)) for name in found}
+def _why_they_waited(jobs: pd.DataFrame) -> dict[str, Any]:
+    """The causes that some job has, and whom each was behind. Older run folders have neither."""
+    causes = [column for column in WAIT_COLUMNS if column in jobs and jobs[column].any()]
+    values: dict[str, Any] = {column: numbers(jobs[column], digits=4) for column in causes}
+    if causes:
+        values["behind"] = [name and name[:_MAX_TEXT_LENGTH] for name in texts(jobs.behind)]
+    return values

@@ -13,6 +13,7 @@ from twin.report.downloads import downloads
 from twin.report.explorer import explorer
 from twin.report.findings.advice import gain_text
 from twin.report.findings.answer import Answer, StudySummary, notes
+from twin.report.findings.backtest import record_gaps
 from twin.report.findings.run_answer import run_answer, run_command
 from twin.report.findings.studies import ANSWERS
 from twin.report.runs import Runs, has_gpu_time
@@ -144,6 +145,7 @@ def _text_values(result: _Result) -> dict[str, Any]:
         "assumptions": notes(answer.variants, "assumptions"),
         "calibrated": _calibrated(summaries),
         "remedies": [remedy | {"gain": gain_text(result.summary, remedy)} for remedy in remedies],
+        "gaps": record_gaps(result.runs),
         "tables": {heading: rows for heading, rows in answer.tables.items() if rows},
         "max_rows": _MAX_TABLE_ROWS,
         "command": result.command,

@@ -60,6 +60,11 @@ def rank(variants: Sequence[Entry], goal: str) -> Ranking:
             barred[index] = "was interrupted"
         else:
             complete[index] = variant["runs"]
+    replays = [index for index, runs in complete.items() if runs[0]["policy"] == "recorded"]
+    if len(replays) < len(complete):
+        for index in replays:
+            barred[index] = "is the record, not a choice"
+            del complete[index]
     measure = goal_measure([variants[index] for index in complete], goal)
     barred |= _undone_work(complete, measure)
     for index, runs in complete.items():

@@ -101,6 +101,8 @@ MEASURES = (
     Measure("Jobs completed", "jobs.completed", count, HIGHER),
     Measure("Jobs never started", "jobs.unstarted", count, LOWER),
     Measure("Jobs rejected", "jobs.rejected", count, LOWER),
+    Measure("Jobs timed out", "jobs.timed_out", count, LOWER),
+    Measure("Preemptions", "jobs.preemptions", count, LOWER),
     Measure("Mean wait", "jobs.mean_wait_s", duration, LOWER),
     Measure("99th percentile wait", "jobs.p99_wait_s", duration, LOWER),
     Measure("Mean iteration", "jobs.mean_step_s", duration, LOWER),
@@ -127,8 +129,16 @@ _SUBJECTS = {
     "priority_weighted_gpu_s": "priority-weighted output",
     "services.unmet_gpu_s": "unmet demand",
     "jobs.unstarted": "the count of unstarted jobs",
+    "jobs.timed_out": "the count of jobs that time out",
+    "jobs.preemptions": "the count of preemptions",
 }
-_HIDDEN_IF_ZERO = ("jobs.unstarted", "jobs.rejected", "services.unmet_gpu_s")
+_HIDDEN_IF_ZERO = (
+    "jobs.unstarted",
+    "jobs.rejected",
+    "jobs.timed_out",
+    "jobs.preemptions",
+    "services.unmet_gpu_s",
+)
 
 
 def measure_of(key: str) -> Measure:

@@ -36,6 +36,7 @@ class Usage(NamedTuple):
     failures: int = 0
     rated_flops: float = 0.0  # that a model's GPUs are rated to do in `iteration_ns`
     preemptions: int = 0
+    requeues: int = 0  # for any reason
 
     def plus(self, other: "Usage") -> "Usage":
         spent_ns = tuple(map(add, self.spent_ns, other.spent_ns))

@@ -108,11 +108,12 @@ class JobFigures(TypedDict):
     rejected: int
     unstarted: int
     aborted: int
-    # Older run folders lack these five.
+    # Older run folders lack these six.
     timed_out: NotRequired[int]
     preempted: NotRequired[int]  # and cancelled
     withdrawn: NotRequired[int]  # traced jobs that never ran; no other figure counts them
     preemptions: NotRequired[int]
+    requeues: NotRequired[int]
     wait_s_by_cause: NotRequired[dict[str, float]]  # the total of the jobs that started
     interruptions: int
     waited: int

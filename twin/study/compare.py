@@ -19,6 +19,7 @@ from twin.scenario.paths import is_file
 from twin.scenario.scenario import Scenario, purpose_of
 from twin.study.execution.workers import run_all
 from twin.study.load import command, goal_option, source_name
+from twin.study.prepare.workload import read_work
 from twin.study.run import Progress, RunResult
 from twin.study.study_result import Study
 from twin.study.variants import (
@@ -32,7 +33,6 @@ from twin.study.variants import (
 
 Source = Scenario | RunResult  # of a variant's figures: a scenario to run, or a finished run
 
-_DEFAULT_GRID = {"scheduler.policy": ("fifo", "backfill", "constraint_aware")}
 _REQUIRED_KEYS = ("name", "seed", "gpu_seconds", "jobs", "power", "warnings", "assumptions")
 
 
@@ -108,7 +108,8 @@ def compare(
             run is not run again.
         vary: The values to try, by dotted key. Every combination is a variant; the last key
             varies fastest. Without it, one scenario is compared under the scheduling policies
-            fifo, backfill and constraint_aware.
+            fifo, backfill and constraint_aware. One whose policy is slurm is compared under
+            recorded (if its trace has starts), slurm, fifo and constraint_aware.
         goal: "throughput", "wait" or "swing". Default: the scenario's, or else "throughput".
         seeds: How many seeds each variant runs on. Two or more give confidence intervals.
         workers: How many processes to use. It does not change the results.
@@ -130,12 +131,10 @@ def compare(
     sources: dict[str, Source]
     if isinstance(scenario, Scenario):
         sources = {"": scenario}
-        default_grid: Grid = _DEFAULT_GRID
+        vary = vary or {"scheduler.policy": _default_policies(scenario)}
     else:
         sources = dict(scenario)
-        default_grid = {}
-    if not vary:
-        vary = default_grid
+        vary = vary or {}
     planned = _plan(sources, vary, seeds)
     purposes = [_purpose(source) for source in sources.values()]
     question, ranking_goal = _shared(purposes).for_study(goal)
@@ -167,6 +166,14 @@ def compare(
         "warnings": warnings,
     }
     return Comparison(summary, variants)
+
+
+def _default_policies(scenario: Scenario) -> tuple[str, ...]:
+    if scenario.scheduler.policy != "slurm":
+        return ("fifo", "backfill", "constraint_aware")
+    _, jobs = read_work(scenario, warnings=[])
+    has_record = any(job.recorded_start_ns is not None for job in jobs)
+    return (*(["recorded"] if has_record else []), "slurm", "fifo", "constraint_aware")
 
 
 def _purpose(source: Source) -> Purpose:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from twin.analysis.backtest.agreement import DAY_S
-from twin.analysis.backtest.levels import Level
+from twin.analysis.steps import Steps, sum_of_spans
 from twin.core import masks
 from twin.core.errors import counted
 from twin.core.time import SECOND
@@ -45,7 +45,7 @@ class Record(NamedTuple):
 
 def gaps(record: Record, scenario: Scenario, site: Site) -> list[Gap]:
     """Find the gaps, those that usually matter most first."""
-    in_use = Level(record.runs.start_s, record.runs.end_s, record.runs.gpus)
+    in_use = sum_of_spans(record.runs.start_s, record.runs.end_s, record.runs.gpus)
     jobs = record.jobs.assign(follows_own=_follows_own_job(record.jobs))
     jobs = jobs.assign(beside_free_s=_waits_beside_free_gpus_s(jobs, in_use, site.gpus))
     outages = _outages(jobs, in_use, scenario)
@@ -70,7 +70,7 @@ def _follows_own_job(jobs: pd.DataFrame) -> "pd.Series[bool]":
     return follows
 
 
-def _waits_beside_free_gpus_s(jobs: pd.DataFrame, in_use: Level, gpus: int) -> "pd.Series[float]":
+def _waits_beside_free_gpus_s(jobs: pd.DataFrame, in_use: Steps, gpus: int) -> "pd.Series[float]":
     waits_s = pd.Series(0.0, index=jobs.index)
     for _, alike in jobs.groupby("gpus"):
         has_room = in_use.values + alike.gpus.iloc[0] <= gpus
@@ -78,7 +78,7 @@ def _waits_beside_free_gpus_s(jobs: pd.DataFrame, in_use: Level, gpus: int) -> "
     return waits_s
 
 
-def _too_few_gpus(in_use: Level, site: Site) -> Iterator[Gap]:
+def _too_few_gpus(in_use: Steps, site: Site) -> Iterator[Gap]:
     peak = round(in_use.peak())
     if peak > site.gpus:
         nodes = math.ceil(peak * site.node_count / site.gpus)
@@ -123,12 +123,13 @@ def _closed_nodes(scenario: Scenario, site_nodes: int, start_s: float, end_s: fl
     return closed
 
 
-def _outages(jobs: pd.DataFrame, in_use: Level, scenario: Scenario) -> list[_Outage]:
+def _outages(jobs: pd.DataFrame, in_use: Steps, scenario: Scenario) -> list[_Outage]:
     """Find the times in which nothing ran while jobs waited."""
     all_nodes = masks.span(0, scenario.cluster.node_count)
-    is_long_and_idle = (in_use.values[1:-1] < 0.5) & (np.diff(in_use.times_s[1:]) >= _LONG_WAIT_S)
+    is_long_and_idle = (in_use.values[:-1] == 0) & (np.diff(in_use.times_s) >= _LONG_WAIT_S)
+    is_long_and_idle[:1] = False  # before the trace's first start, other jobs ran unseen
     found = []
-    for step in np.flatnonzero(is_long_and_idle) + 1:
+    for step in np.flatnonzero(is_long_and_idle):
         idle_from_s, end_s = in_use.times_s[step : step + 2].tolist()
         waiting = jobs[(jobs.eligible_s <= end_s - _LONG_WAIT_S) & (jobs.start_s >= end_s)]
         if len(waiting) < _FEWEST_WITNESSES:
@@ -166,7 +167,7 @@ def _idle_nodes(
             continue
         jobs = record.jobs[record.jobs.node_set == index]
         runs = record.runs[record.runs.node_set == index]
-        in_use = Level(runs.start_s, runs.end_s, runs.gpus)
+        in_use = sum_of_spans(runs.start_s, runs.end_s, runs.gpus)
         kept_off = jobs[(jobs.beside_free_s >= _LONG_WAIT_S) & ~jobs.follows_own]
         per_node = site.gpus_in(nodes) / nodes.bit_count()
         # Before a trace's first start and after its last submission, other jobs ran unseen.
@@ -200,7 +201,8 @@ def _user_limit(jobs: pd.DataFrame) -> Iterator[Gap]:
     for key, unit in (("max_jobs_per_user", "job"), ("max_gpus_per_user", "GPU")):
         amounts = [own.gpus if unit == "GPU" else pd.Series(1, own.index) for own in by_user]
         held = [
-            Level(own.start_s, own.end_s, each) for own, each in zip(by_user, amounts, strict=True)
+            sum_of_spans(own.start_s, own.end_s, each)
+            for own, each in zip(by_user, amounts, strict=True)
         ]
         ceiling = round(max((level.peak() for level in held), default=0))
         at_ceiling_s = 0.0
@@ -212,7 +214,7 @@ def _user_limit(jobs: pd.DataFrame) -> Iterator[Gap]:
             waited_s = level.time_where_s(is_full, own.eligible_s, own.start_s)
             at_ceiling_s += np.minimum(waited_s, own.beside_free_s).sum()
             ran = own.dropna(subset="simulated_start_s")
-            simulated = Level(ran.simulated_start_s, ran.simulated_end_s, amount[ran.index])
+            simulated = sum_of_spans(ran.simulated_start_s, ran.simulated_end_s, amount[ran.index])
             twin_passes_it |= simulated.peak() > ceiling
         if twin_passes_it and at_ceiling_s > _NOTABLE_SHARE * total_wait_s:
             found.append((at_ceiling_s / total_wait_s, key, unit, ceiling))

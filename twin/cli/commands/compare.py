@@ -30,6 +30,7 @@ def compare(
     """Compare variants of a scenario on the same random draws.
 
     One scenario without --vary is compared under fifo, backfill and constraint_aware.
+    A slurm scenario is compared under recorded, slurm, fifo and constraint_aware.
     """
     from twin.core import interrupt
 

@@ -268,6 +268,7 @@ class JobRunner:
             training.progress.collective_ns,
             int(state in _FAILED_STATES and training.stop_reason is StopReason.NODE_FAILURE),
             preemptions=int(preempted),
+            requeues=int(state is JobState.REQUEUED),
         )
         layout = training.plan.layout
         if layout:

@@ -60,6 +60,7 @@ def job_figures(prepared: PreparedRun, outcomes: Outcomes, waits: WaitLog) -> Jo
         preempted=states[JobState.PREEMPTED],
         withdrawn=len(prepared.jobs) - prepared.submitted,
         preemptions=sum(outcome.usage.preemptions for outcome in outcomes.values()),
+        requeues=sum(outcome.usage.requeues for outcome in outcomes.values()),
         interruptions=sum(outcome.usage.failures for outcome in outcomes.values()),
         waited=sum(wait_ns > 0 for wait_ns in waits_ns),
         mean_wait_s=_mean_s(sum(waits_ns), len(waits_ns)),

@@ -15,11 +15,12 @@ from twin.report.charts.canvas import Chart
 from twin.report.findings.allocation import recorded_waits_s, simulated_waits_s
 from twin.report.formatting import duration, gpu_hours, percent, with_label
 from twin.report.runs import Runs
+from twin.results import tidy
 
 _AS_RECORDED = "as recorded"
 _COLOURS = (*canvas.SERIES, "#8a6d3b", "#000000", "#8c1d40")
 _GROUP_HEIGHT = 0.8  # of the space between two groups of bars
-_MAX_USERS = 12
+_MAX_GROUPS = 12
 _MAX_WAITS_IN_TITLE = 4
 
 
@@ -48,26 +49,45 @@ def _size_range(low: int, high: int) -> str:
     return f"{low:,} to {high:,} GPUs"
 
 
+def waits_by_pool(runs: Runs) -> Chart | None:
+    return _waits_by(runs, "pool", "Jobs in pool")
+
+
+def waits_by_account(runs: Runs) -> Chart | None:
+    return _waits_by(runs, "account", "Jobs of account")
+
+
 def waits_by_user(runs: Runs) -> Chart | None:
-    """Draw the waits of the users whose jobs waited longest in all."""
-    waits = [_Waits(label, jobs.assign(group=jobs.user)) for label, jobs in _waits(runs)]
+    return _waits_by(runs, "user", "Jobs of user")
+
+
+def _waits_by(runs: Runs, column: str, title_start: str) -> Chart | None:
+    """Draw the waits of the pools, accounts or users whose jobs waited longest in all."""
+    if any(column not in run.jobs for _, run in runs):
+        return None
+    waits = [_Waits(label, jobs.assign(group=jobs[column])) for label, jobs in _waits(runs)]
     all_jobs = pd.concat([each.jobs for each in waits])
     totals_s = all_jobs.groupby("group").wait_s.sum().sort_values(ascending=False, kind="stable")
-    caption = "Users are ordered by the total wait of their jobs."
-    if len(totals_s) > _MAX_USERS:
-        caption += f" These are the first {_MAX_USERS} of {len(totals_s):,}."
-    names = {user: str(user) for user in totals_s.index[:_MAX_USERS]}
-    return _wait_chart(waits, names, "Jobs of user", caption)
+    caption = f"{column.capitalize()}s are ordered by the total wait of their jobs."
+    if len(totals_s) > _MAX_GROUPS:
+        caption += f" These are the first {_MAX_GROUPS} of {len(totals_s):,}."
+    names = {group: str(group) for group in totals_s.index[:_MAX_GROUPS]}
+    return _wait_chart(waits, names, title_start, caption)
 
 
 def _waits(runs: Runs) -> list[_Waits]:
-    """The waits in each run, then the recorded ones unless some run replays them."""
-    waits = [_started(label, run.jobs, simulated_waits_s(run.jobs)) for label, run in runs]
-    _, first = runs[0]
-    recorded_s = recorded_waits_s(first.jobs)
+    """The waits in each run, then the recorded ones unless some run replays them.
+
+    The jobs of a backtest's lead-in are left out.
+    """
+    lead_in_s = max(tidy.figure(run.summary, "backtest.lead_in_s") or 0 for _, run in runs)
+    tables = [(label, run.jobs[run.jobs.submit_s >= lead_in_s]) for label, run in runs]
+    waits = [_started(label, jobs, simulated_waits_s(jobs)) for label, jobs in tables]
+    _, first = tables[0]
+    recorded_s = recorded_waits_s(first)
     replayed = any(run.summary["policy"] == "recorded" for _, run in runs)
     if len(recorded_s) and not replayed:
-        waits.append(_started(_AS_RECORDED, first.jobs, recorded_s))
+        waits.append(_started(_AS_RECORDED, first, recorded_s))
     return waits
 
 

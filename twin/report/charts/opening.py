@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from twin.report import series
-from twin.report.charts import fabric, gpu_time, idle, jobs, power, sizing, sweep, variants
+from twin.report.charts import fabric, gpu_time, idle, jobs, power, sizing, sweep, variants, waits
 from twin.report.charts.canvas import Chart
 from twin.report.charts.gpu_map import gpu_map
 from twin.report.findings.answer import Answer, StudySummary
@@ -31,7 +31,7 @@ def _goal_chart(runs: Runs) -> Chart | None:
             return gpu_time.utilization(runs)
         return fabric.allreduce_rates(runs)
     if goal == "wait":
-        return jobs.timeline(runs)
+        return waits.wait_causes(runs) or jobs.timeline(runs)
     if len(series.cap_steps(run)) > 1:  # a close-up would miss the change of cap
         return power.power(runs)
     return power.waveform(runs) or power.power(runs)

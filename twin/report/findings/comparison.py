@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from twin.core.errors import first_few
-from twin.report.findings.allocation import policy_findings, recorded_wait_findings
+from twin.report.findings import backtest
+from twin.report.findings.allocation import policy_findings
 from twin.report.findings.answer import Answer, StudySummary
 from twin.report.findings.choice import Choice
 from twin.report.findings.run import PARTIAL, largest_losses, phase_finding
+from twin.report.findings.waits import gainers_and_losers, group_tables
 from twin.report.ranking import differ
 from twin.report.runs import LabelledRun, Runs, with_gpu_time
 from twin.report.scorecard import (
@@ -46,7 +48,13 @@ def comparison_answer(study: StudySummary, runs: Runs) -> Answer:
             "The differences": differences_table(variants),
             f"Means of {seeds} seeds": scorecard(variants),
         }
-    doubt = " ".join(recorded_wait_findings(with_gpu_time(runs)))
+    measured = with_gpu_time(runs)
+    if measured:
+        details = [*backtest.chaos_findings(measured), *details]
+        tables |= {"The backtest": backtest.backtest_table(measured), **group_tables(measured)}
+        if choice.ranking.best is not None:
+            details = [*gainers_and_losers(measured, variants[order[0]]["label"]), *details]
+    doubt = " ".join([*backtest.trust_findings(measured), *backtest.gain_findings(measured)])
     return choice.answer(details, tables, doubt)
 
 

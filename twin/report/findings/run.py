@@ -149,6 +149,9 @@ def job_outcomes(run: Record) -> str:
     text = f"{jobs['completed']:,} of {counted(jobs['submitted'], 'job')} completed"
     if jobs.get("aborted"):
         text += f" and {jobs['aborted']:,} had to be given up"
+    for key, what in (("timed_out", "timed out"), ("preempted", "cancelled by preemption")):
+        if jobs.get(key):
+            text += f", with {jobs.get(key):,} {what}"
     running = int(run.jobs.state.isin(_RUNNING_STATES).sum())
     if running:
         text += f", with {running:,} still running at the end"

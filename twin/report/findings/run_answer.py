@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from twin.core.errors import counted
 from twin.models.ledger import JOB_CLASSES
+from twin.report.findings import backtest
 from twin.report.findings import run as sentences
-from twin.report.findings.allocation import recorded_wait_findings
 from twin.report.findings.answer import Answer, KeyFigure, NextStep
 from twin.report.findings.breaches import (
     breach_findings,
@@ -19,6 +19,7 @@ from twin.report.findings.fabric import fabric_findings
 from twin.report.findings.idle import idle_findings
 from twin.report.findings.power import meter_findings, mitigation_costs
 from twin.report.findings.stability import stability_findings
+from twin.report.findings.waits import cause_findings
 from twin.report.formatting import count, duration, gpu_hours, moment, number, percent, watts
 from twin.report.runs import has_gpu_time, main_utilization, stops_at_last_submission
 from twin.report.scorecard import scorecard
@@ -30,6 +31,8 @@ from twin.scenario.goal import DEFAULT_GOAL, Purpose
 # What follows the first screen. To add a finding, list its function here.
 _FINDINGS: tuple[Callable[[Record], Iterable[str]], ...] = (
     sentences.run_findings,
+    cause_findings,
+    lambda run: backtest.chaos_findings([("", run)]),
     breach_findings,
     idle_findings,
     stability_findings,
@@ -58,6 +61,7 @@ def run_answer(run: Record, source: str = "scenario.yaml") -> Answer:
     question = stated or _QUESTIONS[goal]
     variants = [{"label": "", "runs": [run.summary]}]
     tables = {"The largest breaches": breach_table(run), "The figures": scorecard(variants)}
+    tables["The backtest"] = backtest.backtest_table([("", run)])
     opening = [sentences.PARTIAL] if run.summary.get("partial") else []
     if not has_gpu_time(run):
         next_step = NextStep("See how twin reads the scenario", run_command(run, "check", source))
@@ -158,7 +162,7 @@ def _story(run: Record, goal: str) -> list[str]:
     """What a reader of the answer most needs to know next."""
     candidates = [
         sentences.seed_findings(run),
-        recorded_wait_findings([("", run)]),
+        backtest.trust_findings([("", run)]),
         breach_findings(run),
     ]
     if goal == "swing":
@@ -168,7 +172,7 @@ def _story(run: Record, goal: str) -> list[str]:
             candidates.append(fabric_findings(run))
         candidates.append(_losses_in_words(run))
     if goal == "wait":  # the answer has already given the waits
-        candidates.append(iter([f"{sentences.job_outcomes(run)}."]))
+        candidates.append(iter([f"{sentences.job_outcomes(run)}.", *cause_findings(run)]))
     candidates.append(sentences.queue_findings(run))
     stories = (list(candidate)[:2] for candidate in candidates)
     return next(filter(None, stories), [])

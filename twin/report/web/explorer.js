@@ -4,9 +4,9 @@
 const JOB_CONTEXT = 1.3; // the view of a job is this many times its life
 
 class Explorer {
-  constructor({runs, classes, first, page_rows}) {
+  constructor({runs, classes, causes, first, page_rows}) {
     this.runs = runs;
-    this.classes = classes;
+    this.kinds = {classes, causes};
     all(".scripted").forEach(each => each.hidden = false);
     this.timeline = new Timeline(runs, classes, job => this.chooseJob(job));
     if (byId("jobs")) this.table = new JobTable(page_rows, job => this.goToJob(job));
@@ -31,7 +31,7 @@ class Explorer {
     this.timeline.highlight(job);
     this.table?.highlight(job);
     byId("job").hidden = !job;
-    if (job) byId("job").replaceChildren(...accountOf(job, this.run, this.classes));
+    if (job) byId("job").replaceChildren(...accountOf(job, this.run, this.kinds));
   }
 
   goToJob(job) {

@@ -108,7 +108,7 @@ class JobTable {
 
 function lifeOf(job) {
   const submitted = `It was submitted at ${job.submitted_at ?? formats.moment(job.submit_s)}`;
-  if (job.state === "rejected") return `${submitted}, and rejected: it can never fit.`;
+  if (job.state === "rejected") return `${submitted}, and rejected: it can never fit, or is over a limit.`;
   const waited = formats.duration(job.wait_s);
   if (job.still_waits) return `${submitted}, and had not started when the run ended ${waited} later.`;
   const start = job.wait_s ? `waited ${waited}` : "started at once";
@@ -116,36 +116,30 @@ function lifeOf(job) {
   return `${submitted}, ${start}, and ran for ${formats.duration(job.run_s)}${end}.`;
 }
 
-/** What stood in a job's way. The stored results do not hold the scheduler's own reasons. */
-function waitOf(job, gpus) {
-  if (job.others_waiting === null) return "";
-  let text = `Other jobs in the queue when it came: ${digits(job.others_waiting)}.`;
-  if (job.held_by_jobs === undefined) return text;
-  const free = Math.max(Math.round(10 * (gpus - job.held_by_jobs - job.held_by_services)) / 10, 0);
-  const services = job.held_by_services ? `, services held ${digits(job.held_by_services)}` : "";
-  text += ` While it waited, on average, other jobs held ${digits(job.held_by_jobs)} GPUs${services},`;
-  text += ` and ${digits(free)} were free.`;
-  if (free < job.gpus) return `${text} That is fewer than its ${digits(job.gpus)}.`;
-  return `${text} That is enough in number, so the policy's order, its pool, placement or power kept it waiting.`;
-}
-
-/** The elements that tell one job's story: its times, its wait, and its own ledger. */
-function accountOf(job, run, classes) {
-  const parts = [
-    element("h3", {}, `${job.name}: ${digits(job.gpus)} ${job.gpus === 1 ? "GPU" : "GPUs"}, ${job.state}`),
-    element("p", {}, `${lifeOf(job)} ${waitOf(job, run.gpus)}`),
-  ];
-  const spent = classes.filter(({name}) => job[name] > 0);
-  if (!spent.length) return parts;
-  const segments = spent.map(({name, colour}) => {
+/** A bar that splits one of a job's totals, and its legend. It is left out if the total is 0. */
+function splitOf(job, title, kinds, write) {
+  const parts = kinds.filter(({name}) => job[name] > 0);
+  if (!parts.length) return [];
+  const total = parts.reduce((sum, {name}) => sum + job[name], 0);
+  const segments = parts.map(({name, colour}) => {
     const segment = swatch(colour);
-    segment.style.width = `${100 * job[name] / job.gpu_hours}%`;
+    segment.style.width = `${100 * job[name] / total}%`;
     return segment;
   });
-  const items = spent.map(({name, label, colour}) => {
-    return [`${label} ${digits(job[name])} (${formats.percent(job[name] / job.gpu_hours)})`, colour];
+  const items = parts.map(({name, label, colour}) => {
+    return [`${label} ${write(job[name])} (${formats.percent(job[name] / total)})`, colour];
   });
-  const heading = element("strong", {}, run.warmup_s ? "GPU-hours after the warm-up" : "GPU-hours");
-  const legend = element("p", {className: "read-out"}, heading, ...items.map(legendItem));
-  return [...parts, element("div", {className: "ledger"}, ...segments), legend];
+  const legend = element("p", {className: "read-out"}, element("strong", {}, title), ...items.map(legendItem));
+  return [element("div", {className: "ledger"}, ...segments), legend];
+}
+
+/** The elements that tell one job's story: its times, why it waited, and its own ledger. */
+function accountOf(job, run, {classes, causes}) {
+  const behind = job.behind ? ` It was behind job ${job.behind}.` : "";
+  return [
+    element("h3", {}, `${job.name}: ${digits(job.gpus)} ${job.gpus === 1 ? "GPU" : "GPUs"}, ${job.state}`),
+    element("p", {}, lifeOf(job) + behind),
+    ...splitOf(job, "It waited for", causes, formats.duration),
+    ...splitOf(job, run.warmup_s ? "GPU-hours after the warm-up" : "GPU-hours", classes, digits),
+  ];
 }
