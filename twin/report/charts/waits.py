@@ -14,6 +14,7 @@ from twin.report.wait_causes import WAIT_CAUSES, wait_shares
 # A record that is too short for days is drawn by a smaller unit.
 _PERIODS = (("day", DAY), ("hour", HOUR), ("minute", MINUTE))
 _FEWEST_PERIODS = 3
+_ROOM_ABOVE_USUAL = 4  # times the 90th percentile; one job that was held for months would hide all
 
 
 def wait_causes(runs: Runs) -> Chart | None:
@@ -74,14 +75,16 @@ def waits_by_day(runs: Runs) -> Chart | None:
     period, period_ns = fitting[0]
     means_s = waits_s.groupby((submits_s * SECOND // period_ns).astype(int)).mean()
     edges = np.arange(means_s.index.min(), means_s.index.max() + 2)
-    unit, unit_ns = canvas.time_unit(means_s.max().max())
+    highest_s = means_s.max(axis=1)
+    top_s = min(highest_s.max(), _ROOM_ABOVE_USUAL * highest_s[highest_s > 0].quantile(0.9))
+    unit, unit_ns = canvas.time_unit(top_s)
     means = means_s.reindex(edges[:-1]) * SECOND / unit_ns
 
     figure, panel = canvas.one_panel(2.8)
     canvas.fill_steps(panel, edges, 0, means.recorded, canvas.GREY)
     canvas.draw_steps(panel, edges, means.simulated, color=canvas.ORANGE, linewidth=1.2)
     panel.set(xlabel=f"{period.capitalize()} of submission", ylabel=f"Mean wait ({unit})")
-    panel.set_ylim(bottom=0)
+    panel.set_ylim(0, 1.05 * top_s * SECOND / unit_ns)
     simulated = canvas.short(label or "simulated")
     canvas.legend(
         figure,
@@ -96,6 +99,8 @@ def waits_by_day(runs: Runs) -> Chart | None:
         f" {with_label(duration(overall_s.simulated), label or run.summary['policy'])}"
     )
     caption = "Recorded starts play no part in the simulation."
+    if top_s < highest_s.max():
+        caption += f" The axis cuts off the highest values, of up to {duration(highest_s.max())}."
     test = run.summary.get("backtest")
     if test and test["daily_rank_correlation"] is not None:
         correlation = number(test["daily_rank_correlation"])

@@ -14,7 +14,7 @@ from twin.results.summary import Agreement, Backtest, Gap
 _LIKE_REAL_SCHEDULERS = ("slurm", "backfill", "priority_backfill")  # the likeliest first
 _MAX_NAMED_GAINS = 2
 _VERDICTS = {
-    "close": "This twin is close to the record: trust its mean waits, but not a single job's.",
+    "close": "This twin is within 25% of the record: trust its mean waits that far, not one job's.",
     "rough": "This twin is only roughly like the record: trust only large changes in waits.",
     "far": "This twin is far from the record: do not trust its waits.",
     "untested": "Too few jobs waited in the record to test this twin.",
