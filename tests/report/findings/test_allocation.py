@@ -5,18 +5,19 @@ import re
 import pytest
 
 import twin
-from twin.report.findings.allocation import policy_findings, recorded_wait_findings
+from twin.report.findings.allocation import policy_findings
+from twin.report.findings.backtest import gain_findings, trust_findings
 
 
 def allocation_findings(runs):
-    return [*recorded_wait_findings(runs), *policy_findings(runs)]
+    return [*trust_findings(runs), *gain_findings(runs), *policy_findings(runs)]
 
 
 @pytest.mark.parametrize(("last_start_s", "claimed"), [(530, True), (5000, False)])
 def test_no_gain_is_claimed_within_the_gap_to_the_record(compare_trace, last_start_s, claimed):
     lines = allocation_findings(compare_trace(last_start_s))
     assert lines[0].startswith("The recorded mean wait is")
-    assert any("more than that gap" in line for line in lines) == claimed
+    assert any("more than the gap" in line for line in lines) == claimed
     assert any("No gain over backfill is claimed" in line for line in lines) != claimed
     assert any(line.startswith("From backfill") for line in lines) == claimed
 
