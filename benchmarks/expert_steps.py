@@ -11,10 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from twin.models.llm.collectives import FatTree
+from twin.models.llm.planning import lay_out
+from twin.models.llm.step import step
+from twin.scenario.model import ModelKeys
 from twin.study.estimate import estimate
 
 AIM = 0.2  # the error in step time
 SEQ_LEN = 4096  # of every run
+DEEPSEEK_TOKENS = 14_800 * 10**9
 
 QWEN3 = {"mlp": "swiglu", "kv_heads": 4, "head_dim": 128, "vocab": 151_936}
 QWEN3 |= {"experts": 128, "experts_per_token": 8}
@@ -160,6 +165,27 @@ def print_summary(name: str, found: list[float]) -> None:
     print(f"| {name} | {len(found)} | {statistics.median(sizes):.0%} | {within} | {spread} |")
 
 
+def print_deepseek_causes() -> None:
+    """Time DeepSeek-V3's own run, with and without what its software does for the all-to-all."""
+    shape = SHAPES["DeepSeek-V3"]
+    any_group = shape | {"expert_groups": None, "groups_per_token": None}
+    variants = {
+        "A plain all-to-all": {"model": shape, "dispatcher": "all_to_all"},
+        "DeepEP, to any node": {"model": any_group},
+        "DeepEP, to at most four nodes": {"model": shape},
+    }
+    keys = {"parallel": {"pp": 16, "ep": 64}, "precision": "fp8", "global_batch": 15_360}
+    print("\n| Dispatch | All-to-all, s | Not hidden, s | Step, s | Million GPU-hours |")
+    print("|---|---|---|---|---|")
+    for name, variant in variants.items():
+        layout = lay_out(ModelKeys.model_validate(keys | variant), 2048, "h800-sxm")
+        timed = step(layout, FatTree(8, 200e9, 400e9))
+        [experts] = [each for each in timed.collectives if each.purpose == "expert"]
+        gpu_hours = layout.steps_for(DEEPSEEK_TOKENS) * timed.step_s * layout.gpus / 3600
+        times = f"{experts.total_s:.1f} | {experts.exposed_s:.1f} | {timed.step_s:.1f}"
+        print(f"| {name} | {times} | {gpu_hours / 1e6:.2f} |")
+
+
 def main() -> None:
     errors_by_source = {source.name: list(errors(source)) for source in SOURCES}
     print("| Source | Model | GPUs | Precision | tp, pp, ep, etp | Error |")
@@ -175,6 +201,7 @@ def main() -> None:
     for name, found in errors_by_source.items():
         print_summary(name, found)
     print_summary("all", [error for found in errors_by_source.values() for error in found])
+    print_deepseek_causes()
 
 
 if __name__ == "__main__":

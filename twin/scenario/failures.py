@@ -8,7 +8,7 @@ from pydantic import ValidationInfo, field_validator, model_validator
 from twin.core.errors import InputError
 from twin.core.time import HOUR
 from twin.scenario.cluster import NodeCount, NodeNumber
-from twin.scenario.fields import Section, Span, Time
+from twin.scenario.fields import Flag, Section, Span, Time
 from twin.scenario.paths import locate_file_field
 
 
@@ -40,6 +40,8 @@ class Failures(Section):
     """The time from getting nodes again until the job starts to read its checkpoint."""
     spares: NodeCount = 0
     """How many of the cluster's nodes are kept for jobs that have failed."""
+    elastic: Flag = False
+    """Whether a job with `gpus: {min, max}` restarts on fewer GPUs if it must, and grows back."""
 
     @field_validator("file", mode="before")
     @classmethod

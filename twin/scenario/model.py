@@ -350,7 +350,11 @@ class ModelKeys(Section):
         if not is_config_name(name) or not info.context:
             return data
         path = named_file(info.context["document"], None, str(name).strip())
-        return model_in(Document.read(path)).model_dump(exclude_none=True) | keys
+        try:
+            model = model_in(Document.read(path))
+        except InputError as error:
+            raise InputError(f"cannot be read: {error.cause}", error.remedy, error.place) from None
+        return model.model_dump(exclude_none=True) | keys
 
     @field_validator("parallel", mode="before")
     @classmethod

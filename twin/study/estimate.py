@@ -28,20 +28,6 @@ _MEMORY_ALLOWANCE = 2.0  # 8-bit optimizers and offloading can halve the memory 
 _BYTES_PER_GIGABIT = 1e9 / 8
 _NO_BATCH_WARNING = "has no global_batch, so about four million tokens are assumed."
 _NO_BOARD_WARNING = "has more GPUs in a node than their links can join, so a switch is assumed."
-_LAYOUT_KEYS = (
-    "tp",
-    "cp",
-    "dp",
-    "pp",
-    "ep",
-    "etp",
-    "virtual_pp",
-    "sharding",
-    "global_batch",
-    "micro_batch",
-    "seq_len",
-    "recompute",
-)
 
 
 @dataclass(frozen=True)
@@ -61,6 +47,8 @@ def estimate(path: Path) -> dict[str, Any]:
     for run in runs:
         case = case_of(run)
         figures.append({"id": run.id, **_figures(case, run.setup)})
+        if run.setup.parallel == "auto":
+            figures[-1]["parallel"] = "auto"
         for doubt in layout_warnings(case.layout):
             ids_by_doubt[doubt].append(run.id)
         if CATALOG[run.setup.gpu].is_never_built_with(_Machine(run.setup).gpus_per_node):
@@ -145,5 +133,5 @@ def _figures(case: Case, setup: Setup) -> dict[str, Any]:
         "tokens_per_s": layout.tokens_per_step / step_s,
         "memory_bytes": memory(layout).total_bytes,
         "checkpoint_bytes": counts.checkpoint_bytes(layout.model),
-        "layout": {name: getattr(layout, name) for name in _LAYOUT_KEYS},
+        "layout": layout.choices,
     }

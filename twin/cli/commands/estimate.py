@@ -32,7 +32,13 @@ def estimate(
 
     result = twin.study.estimate.estimate(source)
     rows = [_HEADINGS, *map(_row, result["runs"])]
-    terminal.print_result(result, as_json, terminal.table(rows), result["warnings"])
+    chosen = [_chosen_layout(run) for run in result["runs"] if "parallel" in run]
+    terminal.print_result(result, as_json, [*terminal.table(rows), *chosen], result["warnings"])
+
+
+def _chosen_layout(run: terminal.Result) -> str:
+    choices = ", ".join(f"{key} {value}" for key, value in run["layout"].items())
+    return f"The fastest layout of run {run['id']}: {choices}."
 
 
 def _row(run: terminal.Result) -> tuple[str, ...]:

@@ -9,6 +9,10 @@ from twin.scenario.accelerators import Accelerator
 from twin.scenario.model import Dispatcher, Layer, Model, Precision, Recompute, Sharding, Software
 
 VALUE_BYTES = 2  # activations, working weights and gradients are 16 bits wide
+_CHOICES = (
+    *("tp", "cp", "dp", "pp", "ep", "etp", "virtual_pp", "sharding"),
+    *("global_batch", "micro_batch", "seq_len", "recompute"),
+)
 
 
 class LayerParameters(NamedTuple):
@@ -58,6 +62,11 @@ class ModelLayout:
     speed_factor: float
 
     @property
+    def choices(self) -> dict[str, int | str]:
+        """The keys that give this layout, with every default filled in."""
+        return {name: getattr(self, name) for name in _CHOICES}
+
+    @property
     def gpus(self) -> int:
         return self.tp * self.replicas * self.pp
 
@@ -76,8 +85,8 @@ class ModelLayout:
 
     @property
     def passes(self) -> int:
-        """The number of micro batches that a replica works through in a step."""
-        return self.global_batch // (self.dp * self.micro_batch)
+        """The number of micro batches that the busiest replica works through in a step."""
+        return divide_rounding_up(self.global_batch, self.dp * self.micro_batch)
 
     @property
     def pass_tokens(self) -> int:

@@ -39,10 +39,11 @@ def layout_warnings(layout: ModelLayout) -> list[str]:
     if memory(layout).share > TIGHT_MEMORY_SHARE:
         warnings.append(f"may not fit in memory: {describe_memory(layout)}.")
     if not layout.gpu.measured:
-        warnings.append(f"is extrapolated: no run on {layout.gpu.name} was measured.")
+        warnings.append(f"is extrapolated: no run on {layout.gpu.name} was fitted.")
     if layout.model.experts > 1:
         warnings.append(
-            "is extrapolated: no run with experts was measured, and even loads are assumed."
+            "is uncertain: published runs with experts differ widely with their software,"
+            " and even loads are assumed."
         )
     return warnings
 

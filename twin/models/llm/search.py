@@ -139,7 +139,7 @@ def _sizes_that_fit(split: ModelLayout, recompute: Recompute, sizes: list[int]) 
     def least_share(size: int) -> float:
         return memory(_leanest(split, recompute, size)).share
 
-    return sizes[: bisect_right(sizes, 1, key=least_share)]
+    return sizes[: bisect_right(sizes, 1.0, key=least_share)]
 
 
 @lru_cache
@@ -202,11 +202,9 @@ def _recomputes(keys: ModelKeys, split: ModelLayout) -> list[Recompute]:
     return ["none", "selective", "full"]
 
 
-def _chunk_counts(split: ModelLayout) -> list[int]:
-    """Chunks of equal length, and the default."""
-    if split.pp == 1:
-        return [1]
-    return sorted({*_divisors(split.stage_layers), split.virtual_pp})
+def _chunk_counts(split: ModelLayout) -> range:
+    most = split.stage_layers if split.pp > 1 else 1
+    return range(1, most + 1)
 
 
 def _shardings(split: ModelLayout) -> list[Sharding]:

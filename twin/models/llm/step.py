@@ -58,10 +58,19 @@ def step(
     for traffic in step_traffic(layout, times, constants):
         collectives += _timed(traffic, price)
     return Step(
-        compute_s=layout.passes * _mean_stage_s(layout, times) + times.update_s,
+        compute_s=_compute_s(layout, times),
         bubble_s=_bubble_s(layout, times, collectives),
         collectives=tuple(collectives),
     )
+
+
+def compute_s(layout: ModelLayout) -> float:
+    """The compute of one step on the average GPU, at full speed."""
+    return _compute_s(layout, kernel_times(layout, FITTED, speed=1.0))
+
+
+def _compute_s(layout: ModelLayout, times: KernelTimes) -> float:
+    return layout.passes * _mean_stage_s(layout, times) + times.update_s
 
 
 def least_step(layout: ModelLayout, price: Price, speed: float) -> LeastStep:

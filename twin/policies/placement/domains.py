@@ -1,7 +1,7 @@
 """Keeps the parallel groups of a model inside NVLink domains."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from twin.core import masks
@@ -14,6 +14,9 @@ from twin.policies.placement.locality import Placer
 from twin.policies.placement.packing import FreeGpus, Request, all_free, packed
 from twin.scenario.jobs import Profile
 from twin.scenario.site import NodeKind, Placement, gpus_of, nodes_of
+
+Aligner = Callable[[Placement, FreeGpus, Request, int], Placement]
+"""Corrects a placement, given the free GPUs, the job and the nodes that it may use."""
 
 
 class Domains:
@@ -29,17 +32,26 @@ class Domains:
         self._segments: dict[tuple[int, int, int], tuple[tuple[int, ...], Profile]] = {}
         self._on_empty_cluster = cache(self._align_on_empty_cluster)
 
+    def aligner(self, jobs: Sequence[Job]) -> Aligner:
+        """Return the correction for any of these jobs. A request's id is its index in `jobs`."""
+
+        def align(placement: Placement, free: FreeGpus, request: Request, within: int) -> Placement:
+            job = jobs[request.id]
+            if not job.profile.model:
+                return placement
+            return self.align(placement, self._segments_of(job, placement), free, request, within)
+
+        return align
+
     def placer(self, jobs: Sequence[Job]) -> Placer:
-        """Return the corrected rule. A request's id is its index in `jobs`."""
+        """Return the rule with that correction."""
         if not any(job.profile.model for job in jobs):
             return self._rule
+        align = self.aligner(jobs)
 
         def place(free: FreeGpus, request: Request, gpus: int, within: int) -> Placement | None:
             placement = self._rule(free, request, gpus, within)
-            job = jobs[request.id]
-            if not placement or not job.profile.model:
-                return placement
-            return self.align(placement, self._segments_of(job, placement), free, request, within)
+            return placement and align(placement, free, request, within)
 
         return place
 
