@@ -11,6 +11,7 @@ from twin.network.fabric import Routes
 from twin.network.sharing import Link
 from twin.network.topology import FabricLayout
 from twin.scenario.fabric import Fabric
+from twin.scenario.failures import Failures
 from twin.scenario.scenario import Scenario, changes
 from twin.scenario.site import Placement, Site, gpus_of
 from twin.scenario.storage import Storage
@@ -159,6 +160,11 @@ def _length(job: Job, gpus: int, best: JobPlan) -> tuple[int, int]:
     return job.iterations or best.iterations, 0
 
 
+def has_failure_rate(failures: Failures) -> bool:
+    """Whether the section says how often nodes fail, and not only when a few do."""
+    return bool(failures.node_mtbf_ns) or len(failures.outages) > _FEW_OUTAGES
+
+
 def node_mtbf_s(scenario: Scenario, site: Site) -> float:
     """The mean time between a node's failures, as given or as its outages show; 0 for never."""
     failures = scenario.failures
@@ -167,6 +173,6 @@ def node_mtbf_s(scenario: Scenario, site: Site) -> float:
     if failures.node_mtbf_ns:
         return failures.node_mtbf_ns / SECOND
     span_ns = max((outage.at_ns for outage in failures.outages), default=0)
-    if len(failures.outages) <= _FEW_OUTAGES:
+    if not has_failure_rate(failures):
         span_ns = max(span_ns, scenario.duration_ns or 0)
     return max(span_ns, 1) * site.node_count / max(len(failures.outages), 1) / SECOND

@@ -12,6 +12,7 @@ from twin.core.time import NEVER
 from twin.models.llm.layout import ModelLayout
 from twin.models.llm.planning import lay_out
 from twin.models.llm.search import Timed
+from twin.models.llm.shrinking import with_fewer_replicas
 from twin.scenario.jobs import Job as JobSection
 from twin.scenario.jobs import Profile, Spread
 from twin.scenario.site import NodeKind, Placement, gpus_of
@@ -70,6 +71,20 @@ class Job:
     # A traced job that never ran holds a place in the queue until this time, or until its turn.
     withdrawn_ns: int | None = None
     rankings: Rankings | None = None  # of a job with `parallel: auto`
+    min_gpus: int | None = None  # if it accepts fewer than the least of `sizes`, after a failure
+
+    @property
+    def least_gpus(self) -> int:
+        """The fewest GPUs on which it can go on, if it is elastic."""
+        return self.min_gpus or self.sizes[-1]
+
+    @property
+    def is_moldable(self) -> bool:
+        return self.least_gpus < self.sizes[0]
+
+    def size_at_least(self, gpus: int) -> int:
+        """The least of `sizes` that has so many GPUs."""
+        return min(size for size in self.sizes if size >= gpus)
 
     def work_ns(self, gpus: int) -> int:
         """Scale its duration to so many GPUs and to its pace. `NEVER` if it has no duration."""
@@ -82,13 +97,15 @@ class Job:
 
     def layout_on(self, gpus: int, kind: NodeKind) -> ModelLayout:
         """Lay its model out on so many GPUs of a kind of node."""
+        if gpus not in self.sizes:  # an elastic job that has shrunk
+            return with_fewer_replicas(self.layout_on(self.size_at_least(gpus), kind), gpus)
         if self.rankings is None:
             return lay_out(self.profile, gpus, kind.gpu.base)
         return self.rankings[gpus, kind.nodes][0].layout
 
     def size_on(self, placement: Placement) -> int:
         """The number of GPUs that it has on this placement."""
-        if len(self.sizes) == 1:  # most jobs; counting the nodes of a large site is slow
+        if len(self.sizes) == 1 and not self.min_gpus:  # most jobs; counting nodes is slow
             return self.sizes[0]
         return gpus_of(placement)
 
@@ -119,6 +136,7 @@ def _copies(section: JobSection, profile: Profile, after: tuple[str, ...]) -> It
             name=name,
             profile=profile,
             sizes=sizes,
+            min_gpus=section.gpus.min if section.gpus.min < sizes[-1] else None,
             full_size=section.gpus.max,
             submit_ns=section.submit_ns,
             duration_ns=section.duration_ns,

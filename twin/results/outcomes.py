@@ -28,7 +28,7 @@ class JobState(StrEnum):
 class Usage(NamedTuple):
     """What one job has used and done since the warm-up."""
 
-    spent_ns: tuple[int, ...] = (0,) * len(JOB_CLASSES)
+    gpu_ns: tuple[int, ...] = (0,) * len(JOB_CLASSES)
     energy_j: float = 0.0
     iterations: int = 0  # that were kept
     iteration_ns: int = 0  # their total length
@@ -39,8 +39,8 @@ class Usage(NamedTuple):
     requeues: int = 0  # for any reason
 
     def plus(self, other: "Usage") -> "Usage":
-        spent_ns = tuple(map(add, self.spent_ns, other.spent_ns))
-        return Usage(spent_ns, *map(add, self[1:], other[1:]))
+        gpu_ns = tuple(map(add, self.gpu_ns, other.gpu_ns))
+        return Usage(gpu_ns, *map(add, self[1:], other[1:]))
 
 
 @dataclass(slots=True)  # never changed; freezing would treble the cost of making one

@@ -52,6 +52,7 @@ def schedule(policy, queue, requests):
             nodes=NODES,
             place=packed,
             nearest=lowest,
+            align=lambda placement, *_: placement,
             free=free,
             queue=queue,
             running=running,

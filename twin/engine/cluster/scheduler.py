@@ -11,6 +11,7 @@ from operator import attrgetter
 from twin.core import masks
 from twin.core.time import HOUR, NEVER
 from twin.engine.cluster.arrivals import Arrivals
+from twin.engine.cluster.elastic import ElasticJobs
 from twin.engine.cluster.eligibility import Eligibility
 from twin.engine.cluster.inference import InferenceService
 from twin.engine.cluster.node_pool import NodePool
@@ -93,6 +94,9 @@ class Scheduler:
             service.open()
             self._env.start(self._follow_demand(service))
         self._eligibility = Eligibility(prepared, pool)
+        self.elastic = ElasticJobs(
+            prepared, pool, runner, ledger, self._eligibility, self._power_budget
+        )
         self._closed_nodes = pool.closed
         self._arrivals = Arrivals(
             self._env,
@@ -146,6 +150,8 @@ class Scheduler:
                     self._resize_services(partition)
                 if self._pool.claimed and self._preemptions:
                     self._start(partition, self._preemptions.starts(partition, self._power_budget))
+                if self.elastic.shrunk:
+                    self.elastic.stop_one_to_grow(partition)
                 partition.timed_pass_is_due = False
                 if partition.queue.requests:
                     self._decide(partition)
@@ -190,6 +196,7 @@ class Scheduler:
             partition.nodes ^ (partition.nodes & closed),
             self._prepared.placer,
             self._prepared.locality.nearest,
+            self._prepared.align,
             self._pool.free,
             partition.queue,
             partition.expected_ends,
@@ -201,8 +208,14 @@ class Scheduler:
         """Place the jobs that have failed. Only they may take spare nodes."""
         pool = self._pool
         budget = self._power_budget
-        failed = takewhile(attrgetter("requeued"), partition.queue.requests)
-        for request in partition.queue.admitted(failed):
+        for failed in takewhile(attrgetter("requeued"), partition.queue.requests):
+            if failed.id in self.elastic:
+                if start := self.elastic.largest_start(partition, failed, pool.free):
+                    yield start
+                continue
+            request = partition.queue.admit(failed)
+            if not request:
+                continue
             gpus, _ = request.estimates[0]
             within = ~(pool.out_of_use | pool.claimed)
             placement = self._prepared.placer(pool.free, request, gpus, within)
@@ -235,6 +248,7 @@ class Scheduler:
             run_ns = dict(request.estimates)[gpus_of(placement)]
         job = RunningJob(min(now_ns + run_ns, NEVER), request.id, now_ns, placement, request)
         partition.expected_ends.add(job)
+        self.elastic.job_started(job)
         self._pool.take(placement)
         if budget := self._power_budget:
             budget.set_load(request.id, placement, budget.gpu_w(request, placement))
@@ -338,14 +352,19 @@ class Scheduler:
         ran = self._release(partition, job)
         self._last_activity_ns = now_ns
         is_wanted = partition.queue.requests or partition.causes.has_jobs or partition.services
-        if is_wanted or self._pool.claimed or self._has_spares or not self._runner.running:
+        may_be_wanted = self._pool.claimed or self._has_spares or self.elastic.shrunk
+        if is_wanted or may_be_wanted or not self._runner.running:
             self._reconsider(partition)
 
         gpus = gpus_of(ran.placement)
         retries = self._runner.retries.get(job)
         if state is JobState.REQUEUED:
-            left_ns = scaled(dict(request.estimates)[gpus], retries.share_left if retries else 1)
-            request = request._replace(estimates=((gpus, left_ns),))
+            if resizable := self.elastic.request_again(request, ran):
+                request = self._requests[job] = resizable
+            else:
+                share_left = retries.share_left if retries else 1
+                left_ns = scaled(dict(request.estimates)[gpus], share_left)
+                request = request._replace(estimates=((gpus, left_ns),))
             if again:
                 self._arrivals.requeue(request._replace(submit_ns=now_ns), *again)
             else:
@@ -361,6 +380,7 @@ class Scheduler:
         """Undo `_book`."""
         ran = partition.expected_ends.remove(job)
         self._pool.release(ran.placement)
+        self.elastic.job_ended(job)
         partition.causes.job_ended(job, ran.placement)
         if self._power_budget:
             self._power_budget.set_load(job)

@@ -52,6 +52,14 @@ class Retries:
     saved_iterations: int = 0
     without_progress: int = 0  # the latest attempts, that saved nothing new
     share_left: float = 1.0  # of the job's whole work
+    planned_iterations: int = 0  # of the whole job, at the size of its latest attempt
+    saving_ns: int = 0  # for which the next attempt waits, while the last writes its checkpoint
+
+    def rescale(self, iterations: int) -> None:
+        """Keep the share that is done. A `duration` has other iterations at another size."""
+        if self.planned_iterations and iterations != self.planned_iterations:
+            self.saved_iterations = self.saved_iterations * iterations // self.planned_iterations
+            self.planned_iterations = iterations
 
 
 class JobRunner:
@@ -103,13 +111,15 @@ class JobRunner:
         if attempt.job.earlier_attempts and (recorded := self._left_to_replay(job)):
             shortened = replace(attempt.job, duration_ns=max(recorded[0].duration_ns, 1))
             attempt = attempt._replace(job=shortened)
+        plan = prepared.plan(attempt.job, placement)
         if job in self.retries:
+            if attempt.job.is_moldable:
+                self.retries[job].rescale(plan.iterations)
             attempt = attempt._replace(
                 number=self.retries[job].attempts,
                 saved_iterations=self.retries[job].saved_iterations,
-                restart_ns=self._restart_ns,
+                restart_ns=self._restart_ns + self.retries[job].saving_ns,
             )
-        plan = prepared.plan(attempt.job, placement)
         training = self._make_training(self._datacenter, attempt, plan)
         self.running[job] = training
         if self._by_node:
@@ -166,6 +176,17 @@ class JobRunner:
         again = Resubmission(self._env.now_ns + _REQUEUE_DELAY_NS)
         self._end(job, JobState.REQUEUED, again, preempted=True)
 
+    def stop_to_grow(self, job: int) -> None:
+        """End an elastic job's attempt with its work saved. It restarts in the same instant."""
+        training = self.running[job]
+        assert training.plan.checkpoints
+        self._interrupt(job, training.attempt.start_ns, StopReason.GROWTH)
+        retries = self._keep_progress(job)
+        if retries.saved_iterations:
+            retries.saving_ns = training.plan.checkpoints.write.alone_ns
+        self._ledger.add_waiting_jobs(+1)
+        self._end(job, JobState.REQUEUED)
+
     def _kill(self, job: int, start_ns: int) -> None:
         if self._interrupt(job, start_ns, StopReason.TIME_LIMIT):
             self._complete(job, JobState.TIMED_OUT)
@@ -187,6 +208,8 @@ class JobRunner:
             self.productive_attempts += 1
             retries.without_progress = 0
         retries.saved_iterations = training.progress.done
+        retries.planned_iterations = training.plan.iterations
+        retries.saving_ns = 0
         if 0 < training.plan.iterations < NEVER:
             retries.share_left = 1 - training.progress.done / training.plan.iterations
         return retries
@@ -260,8 +283,9 @@ class JobRunner:
         now_ns = self._env.now_ns
         ran_until_ns = NEVER if state is JobState.RUNNING else now_ns
         self._datacenter.load.note_attempt(job, attempt.placement, attempt.start_ns, ran_until_ns)
+        spent_ns = self._ledger.close_attempt(job, training.ledger)
         usage = Usage(
-            tuple(self._ledger.close_attempt(job, training.ledger)),
+            tuple([training.ledger.gpus * each for each in spent_ns]),
             training.ledger.energy_j(),
             training.progress.iterations,
             training.progress.iteration_ns,

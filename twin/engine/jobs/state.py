@@ -28,6 +28,7 @@ class StopReason(Enum):
     CUT_OFF = auto()  # a link that it needs is down, and no event will bring it back
     PREEMPTION = auto()
     TIME_LIMIT = auto()
+    GROWTH = auto()  # an elastic job saves its work, to restart on more GPUs
     END_OF_RUN = auto()
 
     def loses_work(self, has_checkpoints: bool) -> bool:

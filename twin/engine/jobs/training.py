@@ -320,6 +320,7 @@ class Training:
         self._timer.cancel()
         if self._clock and self.ledger.state in (COMPUTE, STRAGGLER):
             self._clock.cancel(self._task)
+        was_in_iteration = self.ledger.state not in (RESTART, DATA_WAIT, CHECKPOINT)
         self.stop_iterating()
         self.ledger.enter(RESTART)  # the class of all time in which a job holds GPUs and cannot run
         if reason.loses_work(self.plan.checkpoints is not None):
@@ -328,3 +329,6 @@ class Training:
                 saved = self.checkpointer.last_saved
             self.ledger.lose_work(kept_ns=saved.compute_ns)
             self.progress.roll_back_to(saved.iterations)
+        elif reason is StopReason.GROWTH and was_in_iteration:  # it loses only that iteration
+            begun_ns = min(self.env.now_ns - self.progress.last_end_ns, self.plan.compute_ns)
+            self.ledger.lose_work(max(self.ledger.time_by_state_ns()[COMPUTE] - begun_ns, 0))

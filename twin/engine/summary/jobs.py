@@ -195,7 +195,7 @@ def _measured(job: Job, outcome: Outcome) -> list[float]:
         usage.iterations,
         usage.energy_j,
         usage.failures,
-        *[outcome.gpus * spent_ns / SECOND for spent_ns in usage.spent_ns],
+        *[gpu_ns / SECOND for gpu_ns in usage.gpu_ns],
         outcome.start_ns / SECOND,
         _seconds(outcome.end_ns),
         step_s,

@@ -65,7 +65,9 @@ class PreparedRun:
             spec = scenario.scheduler.preemption
             self.preemption = PreemptionRules(spec, self.accounts, self.jobs)
         rule = self.locality.placer(scenario.scheduler.placement)
-        self.placer = Domains(self.planner.routes, rule).placer(self.jobs)
+        domains = Domains(self.planner.routes, rule)
+        self.align = domains.aligner(self.jobs)
+        self.placer = domains.placer(self.jobs)
         self._best_domains = Domains(self.planner.routes, self.locality.at_best)
         self._check_scheduler(jobs)
         self.spares = self._choose_spares()

@@ -86,7 +86,7 @@ class ConstraintAware(Backfill):
         if remainder:
             node = self._least_prolonged_node(remainder, per_node, nodes, end_ns)
             parts.append((remainder, 1 << node))
-        return tuple(parts)
+        return self.snapshot.align(tuple(parts), self.free, request, within)
 
     def _least_prolonged_node(self, gpus: int, per_node: int, nodes: int, end_ns: int) -> int:
         """Choose the node whose busy time grows least, so that whole nodes come free sooner.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from twin.models.demand import Counts
+from twin.policies.placement.domains import Aligner
 from twin.policies.placement.locality import NodeChooser, Placer
 from twin.policies.placement.packing import FreeGpus, Request
 from twin.policies.placement.power_budget import PowerBudget
@@ -30,6 +31,7 @@ class Snapshot(NamedTuple):
     nodes: int  # the partition's nodes, without those that are out of use, claimed or spare
     place: Placer  # the rule that `scheduler.placement` names
     nearest: NodeChooser  # chooses vacant nodes that are close together in the fabric
+    align: Aligner  # corrects a model's placement for the NVLink domains, as `place` does
     free: FreeGpus  # on the whole site, also outside `nodes`
     queue: Queue
     running: ExpectedEnds
