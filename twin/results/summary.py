@@ -139,6 +139,25 @@ class ModelFigures(TypedDict):
     mfu: float
 
 
+class RankedLayout(TypedDict):
+    """One layout of a model, alone on the empty cluster."""
+
+    step_s: float
+    compute_s: float  # at full speed
+    memory_bytes: float  # the least that it needs on its fullest GPU
+    layout: dict[str, int | str]
+
+
+class LayoutRanking(TypedDict):
+    """The fastest layouts of a job with `parallel: auto`. It ran with the first."""
+
+    job: str
+    gpus: int
+    gpu: str
+    gpu_memory_bytes: float
+    layouts: list[RankedLayout]
+
+
 class Cost(TypedDict):
     """The price of the GPUs' time."""
 
@@ -215,6 +234,7 @@ class Summary(TypedDict):
     warnings: list[str]
     accuracy: NotRequired[Accuracy]  # older run folders lack it
     backtest: NotRequired[Backtest]  # if a policy schedules jobs that have recorded starts
+    layouts: NotRequired[list[LayoutRanking]]  # if a job with `parallel: auto` ran
     seeds: NotRequired[dict[str, Any]]  # `repeat` adds the figures over all seeds
 
 

@@ -267,7 +267,7 @@ def _any_of(choices: list[Schema]) -> Schema:
     if len(choices) == 1:
         return choices[0]
     titles = [choice["title"] for choice in choices if "title" in choice]
-    return {"anyOf": choices, "title": " or ".join(titles)}
+    return {"anyOf": choices, "title": " or ".join(dict.fromkeys(titles))}
 
 
 def _or_null(schema: Schema) -> Schema:

@@ -5,6 +5,7 @@ from twin.engine.simulation import Simulation
 from twin.engine.summary import jobs, power, tables
 from twin.engine.summary.accuracy import accuracy
 from twin.engine.summary.assumptions import assumptions
+from twin.engine.summary.layouts import layout_rankings
 from twin.engine.summary.warnings import warnings
 from twin.models.ledger import CLASSES, DOWN, FREE, STRANDED, classes_left_out
 from twin.results.outcomes import Balance
@@ -51,7 +52,7 @@ def _summary(run: Simulation, stability: Stability | None, worst_case: WorstCase
     power_figures = power.power_figures(run, stability, worst_case)
     facility_figures = power.facility_figures(run.datacenter)
     stated_error = accuracy(run)
-    return Summary(
+    summary = Summary(
         format=FORMAT,
         name=scenario.name,
         partial=run.interrupted,
@@ -69,7 +70,7 @@ def _summary(run: Simulation, stability: Stability | None, worst_case: WorstCase
         models=jobs.model_figures(run.runner.outcomes, end.total_ns / site.gpus / SECOND),
         recorded=jobs.recorded_waits(run.prepared, run.runner.outcomes),
         services={"unmet_gpu_s": unmet_ns / SECOND},
-        failures={"nodes": run.failures.count} if run.failures else None,
+        failures=_failures(run),
         power=power_figures,
         facility=facility_figures,
         start_date=scenario.start_date.isoformat() if scenario.start_date else None,
@@ -79,6 +80,15 @@ def _summary(run: Simulation, stability: Stability | None, worst_case: WorstCase
         warnings=warnings(run, job_figures, power_figures, facility_figures, stated_error),
         accuracy=stated_error,
     )
+    if rankings := layout_rankings(run.prepared, run.runner.outcomes):
+        summary["layouts"] = rankings
+    return summary
+
+
+def _failures(run: Simulation) -> dict[str, int] | None:
+    if not run.failures:
+        return None
+    return {"nodes": run.failures.count, **run.scheduler.elastic.resizes}
 
 
 def _occupancy(end: Balance) -> float | None:

@@ -10,6 +10,7 @@ from twin.core.units import ENERGY, POWER, roughly, seconds
 from twin.engine.simulation import Simulation
 from twin.engine.summary.accuracy import accuracy_warnings
 from twin.engine.summary.jobs import job_mfu
+from twin.engine.summary.layouts import jobs_with_split_groups
 from twin.results.grid import breaks_on_failure
 from twin.results.outcomes import JobState
 from twin.results.summary import (
@@ -46,6 +47,8 @@ def warnings(
         *_of_stopped_jobs(run),
         *_of_early_end(run, jobs),
         *_of_impossible_speed(run),
+        *_of_split_groups(run),
+        *_of_elastic_restart(run),
         *_of_site_cap(run),
         *_of_grid_limits(run),
         *_of_domain_caps(run, power),
@@ -53,6 +56,19 @@ def warnings(
         *_of_stored_heat(run, power, facility),
         *accuracy_warnings(run, accuracy),
     ]
+
+
+def _of_split_groups(run: Simulation) -> Iterator[str]:
+    jobs = list(jobs_with_split_groups(run.prepared, run.runner.outcomes))
+    what = "had parallel groups split between NVLink domains, for lack of room in whole ones"
+    yield from _about(run, jobs, what)
+
+
+def _of_elastic_restart(run: Simulation) -> Iterator[str]:
+    failures = run.prepared.scenario.failures
+    is_elastic = failures and failures.elastic
+    if is_elastic and not any(job.is_moldable and not job.nodes for job in run.prepared.jobs):
+        yield "failures.elastic has no effect: no job that is not pinned has gpus: {min, max}."
 
 
 def _about(run: Simulation, jobs: Sequence[int], what: str) -> Iterator[str]:

@@ -143,6 +143,9 @@ def _action(remedy: Entry) -> str:
 def _effect(study: StudySummary, remedy: Entry) -> str:
     write = _measure(study).write
     change = f"{study['measure']} goes from {write(study['value'])} to {write(remedy['value'])}"
+    factor = remedy.get("work_factor", 1)  # older folders have none
+    if factor != 1:
+        change += f" and a token takes {more_or_less(1 / factor - 1)} compute"
     return f"{change}, which is {gain_text(study, remedy)}"
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from twin.core.errors import counted
 from twin.core.units import digits
+from twin.report.findings.layouts import layout_findings
 from twin.report.formatting import duration, percent
 from twin.report.time_classes import gpu_seconds
 from twin.results.job_columns import class_gpu_s
@@ -22,6 +23,7 @@ _REST_OF_ITERATION = ("throttle", "straggler", "communication", "data_wait", "co
 
 def idle_findings(run: Record) -> Iterator[str]:
     """Say what models, the host, failures and checkpoints cost, for those that the run has."""
+    yield from layout_findings(run)
     yield from _models(run)
     yield from _host(run)
     yield from _failures(run)
@@ -63,6 +65,9 @@ def _failures(run: Record) -> Iterator[str]:
         f" spent on work that was lost, {_share(run, 'restart')} on starting up"
         f" and {_share(run, 'down')} on nodes that were down."
     )
+    if shrinks := summary["failures"].get("shrinks"):
+        growths = counted(summary["failures"]["growths"], "time")
+        yield f"Elastic jobs shrank {counted(shrinks, 'time')}, and grew again {growths}."
 
 
 def _checkpoints(run: Record) -> Iterator[str]:

@@ -17,6 +17,7 @@ from twin.report.findings.breaches import (
 )
 from twin.report.findings.fabric import fabric_findings
 from twin.report.findings.idle import idle_findings
+from twin.report.findings.layouts import layout_table
 from twin.report.findings.power import meter_findings, mitigation_costs
 from twin.report.findings.stability import stability_findings
 from twin.report.findings.waits import cause_findings
@@ -60,8 +61,12 @@ def run_answer(run: Record, source: str = "scenario.yaml") -> Answer:
     stated = Purpose.stored_in(run.scenario_yaml).question
     question = stated or _QUESTIONS[goal]
     variants = [{"label": "", "runs": [run.summary]}]
-    tables = {"The largest breaches": breach_table(run), "The figures": scorecard(variants)}
-    tables["The backtest"] = backtest.backtest_table([("", run)])
+    tables = {
+        "The fastest layouts": layout_table(run),
+        "The largest breaches": breach_table(run),
+        "The figures": scorecard(variants),
+        "The backtest": backtest.backtest_table([("", run)]),
+    }
     opening = [sentences.PARTIAL] if run.summary.get("partial") else []
     if not has_gpu_time(run):
         next_step = NextStep("See how twin reads the scenario", run_command(run, "check", source))

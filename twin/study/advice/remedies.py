@@ -10,6 +10,7 @@ from twin.results.tidy import Summary
 from twin.scenario.catalog import CATALOG
 from twin.scenario.scenario import Scenario
 from twin.scenario.site import Site
+from twin.study.advice.layouts import auto_layout_settings
 from twin.study.advice.remedy import Remedy
 from twin.study.advice.run_facts import RunFacts
 from twin.study.advice.training_remedies import training_remedies
@@ -42,6 +43,7 @@ def find_remedies(scenario: Scenario, summary: Summary, goal: str) -> list[Remed
             *_data_loading(facts),
             *training_remedies(facts),
             *_storage(facts),
+            Remedy("layout", "use the fastest parallel layout", auto_layout_settings(facts)),
             *_fabric(facts),
             *_scheduling(facts),
             *_failures(facts),

@@ -12,6 +12,7 @@ from twin.core.errors import InputError
 from twin.report.scorecard import BY_KEY, leading
 from twin.results.tidy import figure
 from twin.scenario.scenario import Scenario
+from twin.study.advice.layouts import work_factor
 from twin.study.advice.remedies import find_remedies
 from twin.study.advice.remedy import Remedy
 from twin.study.execution.workers import attempt_all, ignore_progress, run_all
@@ -37,7 +38,8 @@ class Candidate:
 
     remedies: Combination
     runs: Sequence[RunResult]
-    values: list[float | None]  # the goal's figure in each run
+    values: list[float | None]  # the goal's figure in each run, times `work_factor`
+    work_factor: float = 1.0  # above 1 if a new layout needs less compute for each token
 
     @property
     def value(self) -> float | None:
@@ -195,7 +197,10 @@ class RemedySearch:
             values = [_mean_wait_s(run) for run in runs]
         else:
             values = [figure(run.summary, self.goal_key) for run in runs]
-        return Candidate(combination, runs, values)
+        factor = 1.0
+        if self._goal == "throughput":
+            factor = fmean(work_factor(self._scenario, run) for run in runs)
+        return Candidate(combination, runs, [value and value * factor for value in values], factor)
 
     def _next_stage(self, share_of_rest: float) -> Progress:
         """Give the next batch of runs its part of the overall progress."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from twin.core import masks
 from twin.core.errors import InputError, counted
 from twin.core.text import InputFile, read_file, read_text
 from twin.core.units import RATE, roughly
@@ -32,6 +33,7 @@ def read_layout(scenario: Scenario, warnings: list[str]) -> FabricLayout:
         error = InputError("is fabric, which needs switches.", "Use a fat_tree or rail, or own.")
         raise located(scenario, ("storage", "network"), error)
     warnings += _unused_key_warnings(fabric, layout)
+    warnings += _rack_warnings(site, layout)
     _check_degraded(scenario, Routes(fabric, site, layout), ("fabric", "degraded"))
     for index, conditions in changes(scenario):
         _check_degraded(scenario, Routes(conditions.fabric, site, layout), ("events", index, "set"))
@@ -131,6 +133,20 @@ def _read_graph(scenario: Scenario, file: InputFile, nodes: int) -> Topology:
         remedy = "Each participant is one node; if they are GPUs, set gpus_per_node to 1."
         raise _error_at(scenario, "file", cause, remedy)
     return graph
+
+
+def _rack_warnings(site: Site, layout: FabricLayout) -> list[str]:
+    """Warn if the NVLink domains, which are counted from each leaf's first node, cut racks."""
+    if not layout.domains:
+        return []
+    return [
+        f"The {kind.gpu.base} nodes from node {nodes.start} begin within an NVLink domain, so their"
+        " racks are cut. List their group first, and give each leaf whole racks."
+        for kind in site.kinds
+        if kind.nodes_per_rack > 1
+        for nodes in masks.runs(kind.nodes)
+        if nodes.start not in layout.domains.starts
+    ]
 
 
 def _unused_key_warnings(fabric: Fabric, layout: FabricLayout) -> list[str]:
