@@ -60,6 +60,20 @@ FAULTS = [
 PROFILE = profiler_traces.trace(
     [*profiler_traces.training_step(), profiler_traces.message("allreduce", 1000)], gpus_in_node=1
 )
+CONFIG = {
+    "model_type": "qwen3_moe",
+    "num_hidden_layers": 4,
+    "hidden_size": 256,
+    "intermediate_size": 512,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 1000,
+    "num_experts": 8,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 64,
+    "mlp_only_layers": [0],
+    "rope_scaling": {"original_max_position_embeddings": 2048},
+}
 SCENARIO = """\
 duration: 1 h
 cluster: {gpu: h100-sxm, nodes: 4}
@@ -134,6 +148,7 @@ SAMPLES = {
         inspect,
         trace,
     ),
+    "model config": (json.dumps(CONFIG), inspect),
     "dates": (f"submit;gpus;start;end\n{DAY}0:00;8;{DAY}1:00;{DAY}5:00\n", inspect, trace),
     "sacct": (
         "JobID|User|State|Submit|Start|End|Elapsed|Timelimit|AllocTRES\n"
