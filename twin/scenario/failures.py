@@ -40,8 +40,8 @@ class Failures(Section):
     """The time from getting nodes again until the job starts to read its checkpoint."""
     spares: NodeCount = 0
     """How many of the cluster's nodes are kept for jobs that have failed."""
-    elastic: Flag = False
-    """Whether a job with `gpus: {min, max}` restarts on fewer GPUs if it must, and grows back."""
+    elastic: Flag | None = None
+    """True lets a job with `gpus: {min, max}` restart on fewer GPUs, and grow back."""
 
     @field_validator("file", mode="before")
     @classmethod

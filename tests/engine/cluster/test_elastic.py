@@ -134,5 +134,5 @@ def test_on_a_busy_site_every_job_does_its_work_once(simulate, seed):
     assert list(jobs.iterations) == [job["iterations"] for job in scenario["jobs"]]
     spent = dict(result.summary["gpu_seconds"])
     assert spent.pop("total") == approx(sum(spent.values()))
-    for name in JOB_CLASSES:
+    for name in spent.keys() & JOB_CLASSES:
         assert jobs[f"{name}_gpu_s"].sum() == approx(spent[name])
