@@ -110,7 +110,8 @@ class _Search:
             virtual_pp=_chunk_counts(split)[-1],
             sharding="optimizer",
         )
-        least = least_step(ideal, self._price_of(split), self._speed)
+        only_chunks_vary = split.pp > 1 and len(recomputes) == len(sizes) == 1
+        least = least_step(ideal, self._price_of(split), self._speed, not only_chunks_vary)
         least_s = least.busy_s + least.filling_s * sizes[0] / sizes[-1]
         heappush(self._heap, (least_s, next(self._order), branch))
 

@@ -73,11 +73,12 @@ def _compute_s(layout: ModelLayout, times: KernelTimes) -> float:
     return layout.passes * _mean_stage_s(layout, times) + times.update_s
 
 
-def least_step(layout: ModelLayout, price: Price, speed: float) -> LeastStep:
-    """Bound the step from below, by letting compute hide all that it could.
+def least_step(layout: ModelLayout, price: Price, speed: float, ideal_overlap: bool) -> LeastStep:
+    """Bound the step from below, for a layout with `optimizer` sharding and some of its variants.
 
-    With `optimizer` sharding, the bound also holds for any other sharding, for fewer chunks in a
-    stage, and for more recomputation.
+    The bound holds for fewer chunks in a stage, and for no sharding. With `ideal_overlap`, compute
+    hides all that it could. Then it also holds for any sharding, for more recomputation, and for a
+    smaller micro batch.
     """
     times = kernel_times(layout, FITTED, speed)
     in_layers_s = 0.0
@@ -85,7 +86,10 @@ def least_step(layout: ModelLayout, price: Price, speed: float) -> LeastStep:
     for traffic in step_traffic(layout, times, FITTED):
         if traffic.purpose == "pipeline":  # fewer chunks send less
             continue
-        exposed_s = traffic.least_exposed * sum(_seconds_by_kind(traffic, price).values())
+        total_s = sum(_seconds_by_kind(traffic, price).values())
+        exposed_s = traffic.least_exposed * total_s
+        if not ideal_overlap:
+            exposed_s = max(exposed_s, total_s - traffic.overlap_s)
         if traffic.purpose == "data":
             of_replicas_s += exposed_s
         else:
