@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import twin
+from twin.results.tidy import figures
 from twin.study.bounds import verify
 from twin.study.check import describe
 from twin.study.report import rebuild_report
@@ -63,7 +64,10 @@ def test_a_half_finished_sweep_resumes_and_gives_a_fresh_sweeps_results(tmp_path
     assert journal[: len(stored)] == stored
     assert [json.loads(line)["run"] for line in journal[len(stored) :]] == [2, 3]
     fresh = twin.sweep(scenario, vary, seeds=2)
-    pd.testing.assert_frame_equal(resumed.table, fresh.table)
+    # The stored runs have every figure that their release knew.
+    known = list(figures(json.loads(stored[1])["summary"]))
+    assert len(known) > 60
+    pd.testing.assert_frame_equal(resumed.table[known], fresh.table[known])
     page = rebuilt_page(folder)
     assert all(variant["label"] in page for variant in fresh.summary["variants"])
 

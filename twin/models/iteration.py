@@ -36,17 +36,25 @@ class _Work(NamedTuple):
     traffic: Loads = ()
 
 
+class Risks(NamedTuple):
+    """What can stop a job before its end, and so makes its checkpoints matter."""
+
+    node_mtbf_s: float  # 0 if no node fails
+    site_stops_jobs: bool  # by preemption, or at their time limit
+
+
 class IterationModel:
     """Works out what one iteration of a job takes, on a given fabric and storage."""
 
     def __init__(
-        self, routes: Routes, transfers: Transfers, slow_nodes: Mapping[int, float], mtbf_s: float
+        self, routes: Routes, transfers: Transfers, slow_nodes: Mapping[int, float], risks: Risks
     ) -> None:
         self._site = routes.site
         self._routes = routes
         self._transfers = transfers
         self._slow_nodes = slow_nodes
-        self._node_mtbf_s = mtbf_s
+        self._node_mtbf_s = risks.node_mtbf_s
+        self._may_be_stopped = bool(risks.node_mtbf_s) or risks.site_stops_jobs
         # Profiles are slow to hash, so they go by identity; each entry keeps its own alive.
         self._layouts: dict[tuple[int, int, int], tuple[ModelLayout, Profile]] = {}
         self._place = lru_cache(maxsize=_PLACED_MODELS_KEPT)(
@@ -178,13 +186,13 @@ class IterationModel:
             first = 1 << masks.first(nodes)
             writers = tuple((gpus, first) for gpus, part in placement if part & first)
         write = self._transfers.storage_transfer("write", size, writers)
-        if not (write.alone_ns or spec.asynchronous or self._node_mtbf_s):
+        if not (write.alone_ns or spec.asynchronous or self._may_be_stopped):
             return None
         copy_ns = None
         if spec.asynchronous:
             copy_ns = round(size / gpus_of(placement) / spec.host_copy_bytes_per_s * SECOND)
         read = Transfer(0)
-        if self._node_mtbf_s:
+        if self._may_be_stopped:
             read = self._transfers.storage_transfer("read", size, writers)
             if spec.reassembly_bytes_per_s:
                 reassembly_ns = round(size / spec.reassembly_bytes_per_s * SECOND)

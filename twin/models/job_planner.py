@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from twin.core.time import SECOND
-from twin.models.iteration import IterationModel
+from twin.models.iteration import IterationModel, Risks
 from twin.models.job_plan import JobPlan, Transfer
 from twin.models.jobs import Job
 from twin.models.transfers import Transfers
@@ -30,6 +30,8 @@ class JobPlanner:
         self._site = site
         self._layout = layout
         self.node_mtbf_s = node_mtbf_s(scenario, site)
+        stops_jobs = scenario.scheduler.preemption or scenario.scheduler.kill_at_time_limit
+        self._risks = Risks(self.node_mtbf_s, bool(stops_jobs))
         self._may_change = any(
             after.fabric != scenario.fabric or after.storage != scenario.storage
             for _, after in changes(scenario)
@@ -41,12 +43,12 @@ class JobPlanner:
         if scenario.fabric.degraded or self._slow_nodes or self._may_change:
             routes = Routes(scenario.fabric.model_copy(update={"degraded": ()}), site, layout)
             transfers = Transfers(routes, scenario.storage, {}, self._may_change)
-            self._healthy = _SharedPlans(routes, transfers, {}, self.node_mtbf_s)
+            self._healthy = _SharedPlans(routes, transfers, {}, self._risks)
 
     def _plans_for(self, fabric: Fabric, storage: Storage) -> "_SharedPlans":
         routes = Routes(fabric, self._site, self._layout)
         transfers = Transfers(routes, storage, self.capacities, self._may_change)
-        return _SharedPlans(routes, transfers, self._slow_nodes, self.node_mtbf_s)
+        return _SharedPlans(routes, transfers, self._slow_nodes, self._risks)
 
     @property
     def routes(self) -> Routes:
@@ -109,12 +111,12 @@ class _SharedPlans:
     """
 
     def __init__(
-        self, routes: Routes, transfers: Transfers, slow_nodes: Mapping[int, float], mtbf_s: float
+        self, routes: Routes, transfers: Transfers, slow_nodes: Mapping[int, float], risks: Risks
     ) -> None:
         self.routes = routes
         self.transfers = transfers
         self._has_slow_nodes = bool(slow_nodes)
-        self._model = IterationModel(routes, transfers, slow_nodes, mtbf_s)
+        self._model = IterationModel(routes, transfers, slow_nodes, risks)
         self._plans: dict[object, tuple[JobPlan, object]] = {}
 
     def at_best(self, job: Job, ideal: Placement) -> JobPlan:

@@ -143,12 +143,12 @@ class Scheduler(Section):
     """The backfill pass of `slurm`. Default: Slurm's defaults."""
     preemption: Preemption | None = None
     """Preemption, under every policy. Default: none."""
-    kill_at_time_limit: Flag = False
-    """A job that reaches its time limit, or its pool's, ends there."""
-    over_time_limit_ns: Time = 0
-    """How long a job may run past its time limit before it is killed."""
-    cleanup_ns: Time = 0
-    """The time from a job's end until its GPUs can be given out again, as for Slurm's epilog."""
+    kill_at_time_limit: Flag | None = None
+    """A job that reaches its time limit, or its pool's, ends there. Default: false."""
+    over_time_limit_ns: Time | None = None
+    """How long a job may run past its time limit before it is killed. Default: 0 s."""
+    cleanup_ns: Time | None = None
+    """The time from a job's end until its GPUs are free, as for Slurm's epilog. Default: 0 s."""
 
     @model_validator(mode="before")
     @classmethod

@@ -85,6 +85,11 @@ def test_with_preemption_failures_and_a_service_every_job_ends(simulate, policy,
     document["scheduler"]["preemption"] = {"by": "qos"}
     document["cluster"]["nodes"] = 5
     document["failures"] = {"node_mtbf": "2000 s", "repair": "30 s", "detection": "3 s"}
+    if seed % 2:
+        document["failures"]["elastic"] = True
+        document["scheduler"]["cleanup"] = "2 s"
+        for each in document["jobs"]:
+            each |= {"compute": "2 s", "checkpoint": {"size": "1 GB", "every": "10 s"}}
     document["services"] = [{"name": "chat", "demand": {"gpus": [2, 6], "every": "100 s"}}]
     result = simulate(document)
     assert set(result.jobs.state) <= {"completed", "timed_out"}

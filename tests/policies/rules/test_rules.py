@@ -190,3 +190,10 @@ def test_a_users_allocator_cannot_break_a_limit(write):
 def test_rules_that_name_nothing_or_go_round_are_refused(write, keys, message):
     with pytest.raises(twin.InputError, match=message):
         twin.load(write("bad.yaml", scenario("fifo", [job(1, 0, 1)]) | keys))
+
+
+def test_gpus_come_back_after_the_cleanup(simulate):
+    document = with_scheduler(scenario("fifo", [job(16, 0, 10), job(8, 0, 5)]), cleanup="3 s")
+    result = simulate(document)
+    assert starts_s(result) == [0, 13]
+    assert result.jobs.end_s[0] == 10

@@ -342,7 +342,7 @@ class Scheduler:
         self._arrivals.job_is_over(request.id)
 
     def _clean_up(self, job: int, state: JobState, again: Resubmission | None) -> None:
-        done_ns = self._env.now_ns + self._spec.cleanup_ns
+        done_ns = self._env.now_ns + (self._spec.cleanup_ns or 0)
         self._arrivals.later(done_ns, partial(self._job_ended, job, state, again))
 
     def _job_ended(self, job: int, state: JobState, again: Resubmission | None) -> None:

@@ -131,7 +131,7 @@ class JobRunner:
             return
         training.start(partial(self._complete, job))
         if prepared.kills_at_time_limit and (limit_ns := prepared.time_limit_ns(attempt.job)):
-            kill_ns = attempt.start_ns + limit_ns + prepared.scenario.scheduler.over_time_limit_ns
+            kill_ns = attempt.start_ns + limit_ns + prepared.over_time_limit_ns
             self._env.call_at(kill_ns, MARK, partial(self._kill, job, attempt.start_ns))
         if plan.iterations and plan.cut_off:
             self._env.call_at(self._env.now_ns, COMPLETION, partial(self._note_cut_off, job))

@@ -57,7 +57,8 @@ class PreparedRun:
         self.accounts = Accounts(scenario)
         # A replay of recorded starts has none of the site's rules, since the record shows them.
         self.has_rules = scenario.scheduler.policy != "recorded"
-        self.kills_at_time_limit = self.has_rules and scenario.scheduler.kill_at_time_limit
+        self.kills_at_time_limit = self.has_rules and bool(scenario.scheduler.kill_at_time_limit)
+        self.over_time_limit_ns = scenario.scheduler.over_time_limit_ns or 0
         self._limits = SiteLimits(self.accounts)
         self._has_limits = bool(scenario.accounts or scenario.qos)
         self.preemption: PreemptionRules | None = None
@@ -232,7 +233,7 @@ class PreparedRun:
             else:
                 run_ns = min(job.work_ns(gpus), NEVER)
             if limit_ns and self.kills_at_time_limit:
-                run_ns = min(run_ns, limit_ns + self.scenario.scheduler.over_time_limit_ns)
+                run_ns = min(run_ns, limit_ns + self.over_time_limit_ns)
             simulated_ns = min(run_ns, end_ns - job.submit_ns) if end_ns else run_ns
             asked_ns = limit_ns if self.kills_at_time_limit else requested_ns(job)
             if allowed_ns and (asked_ns or simulated_ns) > allowed_ns:
