@@ -21,7 +21,8 @@ from twin.scenario.paths import is_file
 # gres.conf, cgroup.conf, and the outputs of squeue, sprio and sshare.
 _NOT_NEEDED = re.compile(
     r"^[ \t]*(?:(?:NodeName=\S+[ \t]+)?(?:AutoDetect|Name)=|(?:Cgroup|Constrain)\w+=\w)|"
-    r"^\W*JOBID\W+(?:PARTITION|NAME|USER)\b.*\b(?:ST|STATE|PRIORITY)\b|^\W*Account\W+User\W+RawShares",
+    r"^\W*JOBID\W+(?:PARTITION|NAME|USER)\b.*\b(?:ST|STATE|PRIORITY)\b|"
+    r"^\W*Account\W+User\W+RawShares",
     re.MULTILINE,
 )
 _CHARACTERS_SEARCHED = 20_000

@@ -53,7 +53,7 @@ def _add_estimates(files: ClusterFiles, draft: Draft) -> None:
     if history and not any(run.time_limit_ns or run.pool in limited for run in history.runs):
         draft.set("scheduler.estimates", "learned")
         draft.guessed.append("No job has a time limit, so run times are learned from earlier jobs.")
-    elif history or not draft.get("jobs"):
+    else:
         draft.set("scheduler.estimates", "requested", "every policy plans by the time limits")
 
 
