@@ -34,7 +34,7 @@ _HARMLESS_IN_CLUSTER = _names("""
     SlurmSchedLog* SlurmstepdParameters SlurmUser Srun* StateSaveLocation SuspendExc*
     SuspendProgram SuspendRate SuspendTimeout SwitchParameters SwitchType Task* TCPTimeout TLS*
     TmpFS TrackWCKey TreeWidth Unkillable* UrlParserType UsePAM VSizeFactor WaitTime X11Parameters
-    DependencyParameters MCSParameters PowerParameters PrioritySiteFactorParameters
+    DependencyParameters MCSParameters PowerParameters PrioritySiteFactorParameters MULTIPLE_SLURMD
 """)
 _HARMLESS_IN_PARTITION = _names("""
     AllocNodes CpuBind Default DisableRootJobs Hidden PowerDownOnIdle ResumeTimeout SuspendTimeout
