@@ -1,11 +1,16 @@
 """The engine's entry point: simulate, run the side simulations, and summarise."""
 
+from dataclasses import replace
+from functools import partial
+
+from twin.analysis.stability.belief import belief
 from twin.engine.failure_test import run_failure_test
 from twin.engine.fixed_load import FixedLoad, conditions_from, site_cap_w
 from twin.engine.rerun import waits_if_moved_ns
 from twin.engine.settings import DEFAULT_SETTINGS, Settings
 from twin.engine.simulation import Progress, Simulation
 from twin.engine.site_load import HeaviestLoad
+from twin.engine.stability_map import stability_map
 from twin.engine.stress_test import StressTest, with_lowest_cap
 from twin.engine.summary.backtest import backtest, can_backtest
 from twin.engine.summary.record import make_record
@@ -13,7 +18,10 @@ from twin.models.jobs import Job
 from twin.policies.scheduling.admission import PreparedRun
 from twin.results.outcomes import JobState
 from twin.results.record import Record
+from twin.results.summary import Summary
 from twin.scenario.site import Placement
+
+_TRIAL_POLLS = 3  # for each iteration of the budget; a few jobs need many periods to lock
 
 
 def run(
@@ -28,20 +36,42 @@ def run(
         waits_ns = waits_if_moved_ns(prepared, settings)
     simulation = Simulation(prepared, settings)
     simulation.run(progress)
-    stability = None
-    worst_case = None
-    heaviest = simulation.datacenter.load.heaviest
-    if heaviest:
-        time_ns = max(heaviest.time_ns, prepared.scenario.warmup_ns)
-        conditions = with_lowest_cap(prepared.scenario, time_ns)
-        test = StressTest(prepared, _jobs_of(heaviest, prepared), conditions, heaviest.services)
-        stability = test.predict_stability()
-        worst_case = test.run_worst_case(settings.stress_test_iterations)
     _complete_grid_check(simulation, settings)
-    record = make_record(simulation, stability, worst_case)
+    record = _stress_tested_record(simulation, settings)
     if has_record and (figures := backtest(simulation, waits_ns)):
         record.summary["backtest"] = figures
     return record
+
+
+def _stress_tested_record(simulation: Simulation, settings: Settings) -> Record:
+    """The run's record, with what theory and side simulations say of its heaviest load."""
+    prepared = simulation.prepared
+    heaviest = simulation.datacenter.load.heaviest
+    if not heaviest:
+        return make_record(simulation, None, None)
+
+    time_ns = max(heaviest.time_ns, prepared.scenario.warmup_ns)
+    conditions = with_lowest_cap(prepared.scenario, time_ns)
+    test = StressTest(prepared, _jobs_of(heaviest, prepared), conditions, heaviest.services)
+    iterations = settings.stress_test_iterations
+    record = make_record(simulation, test.predict_stability(), test.run_worst_case(iterations))
+    _add_belief(record.summary, test, iterations)
+    if settings.stability_map_iterations and not simulation.interrupted:
+        table = stability_map(test, settings.stability_map_iterations)
+        record = replace(record, stability_map=table)
+    return record
+
+
+def _add_belief(summary: Summary, test: StressTest, iterations: int) -> None:
+    """If the theory and the run disagree, say which to believe."""
+    power = summary["power"]
+    theory = power["stability"]
+    if not theory:
+        return
+    run_trial = partial(test.run_from_random_phases, iterations, _TRIAL_POLLS * iterations)
+    decision = belief(theory, power["verdict"], summary["simulated_s"], run_trial)
+    if decision:
+        theory["belief"] = decision
 
 
 def _complete_grid_check(simulation: Simulation, settings: Settings) -> None:

@@ -21,8 +21,11 @@ class Settings:
     """The usual size of the stress test."""
     rerun_jobs: int = 10_000
     """A backtest runs so many jobs again, with their submissions moved."""
+    stability_map_iterations: int = 0
+    """The size of all the stability map's simulations together. 0 leaves the map out."""
     events_per_batch: int = 20_000
     """Between batches, the run reports progress and looks for Ctrl-C."""
 
 
 DEFAULT_SETTINGS = Settings()
+WITH_STABILITY_MAP = Settings(stability_map_iterations=60_000)

@@ -13,7 +13,7 @@ from twin.core.time import SECOND
 from twin.engine.metrics.job_ledger import JobLedger
 from twin.engine.power.controller import PowerController
 from twin.engine.power.speed_groups import GPU_LIMIT, SpeedGroup
-from twin.engine.power.system import PowerSystem
+from twin.engine.power.system import ControllerKey, PowerSystem
 from twin.models.job_plan import JobPlan
 from twin.policies.power.pi_control import Loop
 from twin.scenario.sensor import Sensor
@@ -41,24 +41,22 @@ class StabilityProblem(NamedTuple):
 
 def stability_problems(
     jobs: Sequence[IteratingJob], power: PowerSystem
-) -> Iterator[tuple[str, StabilityProblem]]:
-    """A problem for each loop that can bind, with the loop's name. Each is taken on its own."""
+) -> Iterator[tuple[ControllerKey, StabilityProblem]]:
+    """A problem for each loop that can bind, with the loop's key. Each is taken on its own."""
     groups = power.groups.all
     for key, controller in power.controllers.items():
         if controller.loop.control.custom or not controller.can_bind():
             continue
         if isinstance(key, int):
-            name = power.spec.domains[key].name
             worst_w, shares = _busiest_domain(jobs, groups, controller, kind=key)
         else:
-            name = key
             worst_w = controller.domain.worst_w()
             shares = np.ones(len(groups))
         job_groups, base_w = _job_groups(jobs, groups, shares, worst_w)
         if job_groups:
             loop = controller.loop
             cap_w = max(loop.setpoint_w, _LEAST_CAP * loop.scale_w)
-            yield name, StabilityProblem(job_groups, base_w, cap_w, _linear_loop(loop, cap_w))
+            yield key, StabilityProblem(job_groups, base_w, cap_w, _linear_loop(loop, cap_w))
 
 
 def _busiest_domain(

@@ -33,7 +33,7 @@ _TABLES = (
     "facility",
     "temperatures",
 )
-_LATER_TABLES = ("breaches", "failures")  # older folders lack them
+_LATER_TABLES = ("breaches", "failures", "stability_map")  # older folders lack them
 _TEXT_COLUMNS = (
     *("name", "state", "user", "account", "qos", "kind", "pool", "gpu", "nodes", "limit", "behind"),
     *("tail", "head"),
@@ -59,6 +59,7 @@ class Record:
     temperatures: pd.DataFrame = field(repr=False)
     breaches: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     failures: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    stability_map: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
     @classmethod
     def of(cls, record: "Record") -> Self:

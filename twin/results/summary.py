@@ -43,6 +43,25 @@ class WorstCase(Swing):
     cap_w: float | None
 
 
+class Trial(TypedDict):
+    """A side simulation of the heaviest load, from random phases."""
+
+    verdict: str
+    amplification: float | None
+    coherence: float | None  # the highest of r1 to r4
+    r_floor: float | None
+    simulated_s: float
+
+
+class Belief(TypedDict):
+    """Which to believe, when only one of the theory and the run finds an oscillation."""
+
+    side: str  # "theory" or "run"
+    reason: str
+    time_to_show_s: float | None  # that the predicted growth needs
+    trial: Trial | None
+
+
 class Stability(TypedDict):
     """The theory's `Prediction` for the control loop that has the least margin."""
 
@@ -65,6 +84,7 @@ class Stability(TypedDict):
     critical_gain: float | None
     critical_integral_gain: float | None
     margin: float | None
+    belief: NotRequired[Belief]  # only in a run that disagrees
 
 
 class DomainFigures(TypedDict):

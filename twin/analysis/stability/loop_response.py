@@ -9,7 +9,7 @@ the slower sets how often the speed changes, and the faster adds half its period
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,8 @@ class LinearLoop:
     stages_s: tuple[float, ...] = ()  # time constants of the lags that a reading passes through
     mix: tuple[float, ...] = ()  # the share of each stage in the reading; by default only the last
 
-    @property
-    def sensor_lag_s(self) -> float:
-        """The mean age of the power that a poll reads."""
-        return (self.window_s + self.update_s) / 2
+    def with_gains_times(self, factor: float) -> "LinearLoop":
+        return replace(self, gain=self.gain * factor, integral_gain=self.integral_gain * factor)
 
     @property
     def _sample_s(self) -> float:

@@ -93,6 +93,10 @@ class OperatingPoint:
             return None
         return self._ripple_share * self._lines.ringing(loop, self._direct_gain, self.acting_share)
 
+    def hunting_gain(self, loop: LinearLoop) -> float:
+        """Compute the loop's gain where it lags by half a cycle. Above 1, it hunts."""
+        return loop.phase_crossover(self._direct_gain * self.acting_share).gain
+
     def hunting_growth_per_s(self, loop: LinearLoop) -> float:
         """Estimate how fast the loop's own oscillation grows: by its gain in each half cycle."""
         crossover = loop.phase_crossover(self._direct_gain * self.acting_share)

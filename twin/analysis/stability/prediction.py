@@ -125,7 +125,7 @@ def _gain_margin(
     """The factor on both gains at which stability changes; 0 if no lower gain is stable."""
 
     def is_unstable_at(factor: float) -> bool:
-        scaled = replace(loop, gain=loop.gain * factor, integral_gain=loop.integral_gain * factor)
+        scaled = loop.with_gains_times(factor)
         return OperatingPoint(groups, base_w, cap_w, scaled).fastest_growth_per_s(scaled) > 0
 
     if stable:

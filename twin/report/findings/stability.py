@@ -25,6 +25,31 @@ _AFTER_STRESS_TEST = {
     "hunting": "the controller keeps oscillating",
     "started_together": "the jobs stay in phase for a while, but are not locked",
 }
+# Why one side is believed. A trial is a longer simulation of the same jobs.
+_REASONS = {
+    "run_too_short": "the run was too short. Simulated for {trial}, the same jobs {outcome}",
+    "load_too_brief": (
+        "the run did not step its heaviest load for long, or had luck."
+        " Simulated for {trial}, those jobs {outcome}"
+    ),
+    "slow_growth": (
+        "the oscillation needs about {needed} to show, which is longer than the run."
+        " A load that changes sooner stays calm"
+    ),
+    "scattered": "the theory leaves out phase scattering",
+    "small_swing": (
+        "simulated for {trial}, the jobs do form groups, but that adds little to the swing"
+    ),
+    "no_growth": (
+        "simulated for {trial}, the same jobs still do not lock."
+        " The theory assumes many jobs, and one controller"
+    ),
+    "near_the_edge": "so near the critical gain, the controller already enlarges chance ripples",
+    "outside_the_theory": (
+        "the theory covers one controller, and jobs that start out of phase."
+        " A common start, a stall, a shared link or a second controller can still lock them"
+    ),
+}
 _SAME_DELAY = 1.01  # two delays within this ratio are reported as one
 
 
@@ -32,6 +57,7 @@ def stability_findings(run: Record) -> Iterator[str]:
     """Give the prediction and the stress test, for those that the run has."""
     power = run.summary["power"]
     yield from prediction_findings(power["stability"])
+    yield from belief_findings(run)
     if power["worst_case"]:
         yield _stress_test(power["worst_case"])
 
@@ -51,8 +77,44 @@ def prediction_findings(prediction: Prediction | None) -> Iterator[str]:
     yield " ".join(sentences)
 
 
+def belief_findings(run: Record) -> Iterator[str]:
+    """If the theory and the run disagree, say which to believe and why."""
+    power = run.summary["power"]
+    theory = power["stability"]
+    if not theory or "belief" not in theory:
+        return
+    belief = theory["belief"]
+    trial = belief["trial"]
+    reason = _REASONS[belief["reason"]].format(
+        needed=duration(belief["time_to_show_s"]),
+        trial=duration(trial["simulated_s"]) if trial else "",
+        outcome=_PREDICTED.get(trial["verdict"]) if trial else "",
+    )
+    found = power["verdict"].replace("_", " ")
+    yield (
+        f"Theory says {theory['verdict']}, but the run says {found}."
+        f" Believe the {belief['side']}: {reason}."
+    )
+
+
+def loop_name(prediction: Prediction) -> str:
+    return SITE_LOOPS.get(prediction["loop"], f"the cap of a {prediction['loop']}")
+
+
+def position_text(prediction: Prediction) -> str:
+    """Say on which side of the critical gain the site is, and how far, without a full stop."""
+    margin = prediction["margin"]
+    if margin is None:
+        return "In theory, the site is stable at any gain with its delay"
+    if margin == 0:
+        return "In theory, the site is unstable at any gain with its delay"
+    if margin < 1:
+        return f"In theory, the site is unstable: its gain is {number(1 / margin)} times too high"
+    return f"In theory, the site is stable, up to {number(margin)} times its gain"
+
+
 def _verdict(prediction: Prediction) -> str:
-    loop = SITE_LOOPS.get(prediction["loop"], f"the cap of a {prediction['loop']}")
+    loop = loop_name(prediction)
     subject = f"Theory predicts that {counted(prediction['jobs'], 'iterating job')} behind {loop}"
     outcome = _PREDICTED[prediction["verdict"]]
     if prediction["scattered"]:
