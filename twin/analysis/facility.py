@@ -9,15 +9,9 @@ import pandas as pd
 from twin.analysis.signals.buckets import Buckets
 from twin.analysis.signals.waveform import Piece, Waveform
 from twin.core.time import SECOND
-from twin.models.facility.battery import BatteryStage
-from twin.models.facility.cooling import THERMAL_STAGES, CoolingStage
-from twin.models.facility.floor import FloorStage
+from twin.models.facility.chain import NO_SWING_LOSSES, StageChain, SwingLosses
+from twin.models.facility.cooling import THERMAL_STAGES
 from twin.scenario.power import Power
-
-# The stages advance in steps, which lengthen while the load stays the same. Shorter steps follow
-# a lag or a ramp more closely, and cost more.
-_SHORTEST_STEP_NS = SECOND // 10
-_STEPPED_DIVISOR = 8  # in stepped time, a step is the time since the load changed, over this
 
 
 @dataclass(slots=True)
@@ -34,7 +28,7 @@ class _SampleTotals:
 class _Steps:
     """The steps in which one piece went through the stages."""
 
-    starts_ns: list[int] = field(default_factory=list)
+    spans_ns: list[int] = field(default_factory=list)
     metered_w: list[float] = field(default_factory=list)
     stepped: list[bool] = field(default_factory=list)
     heat_flows_w: list[float] = field(default_factory=list)  # one per thermal stage in each step
@@ -44,17 +38,8 @@ class Facility:
     """The site as the utility's meter sees it, behind the power floor, cooling and battery."""
 
     def __init__(self, power: Power, busy_w: float, start_ns: int, span_ns: int) -> None:
-        self._floor: FloorStage | None = None
-        self._cooling: CoolingStage | None = None
-        self._battery: BatteryStage | None = None
-        if power.floor:
-            self._floor = FloorStage(power.floor)
-        if power.cooling:
-            self._cooling = CoolingStage(power.cooling, busy_w)
-        if power.battery:
-            self._battery = BatteryStage(power.battery)
-        # Whether the meter sees anything other than the draw of the GPUs and nodes.
-        self.differs = any((self._floor, self._cooling, self._battery))
+        self._chain = StageChain(power, busy_w)
+        self.differs = power.meter_differs
         self.waveform = Waveform(start_ns, span_ns)
         self.burned_j = 0.0
         self.battery_loss_j = 0.0
@@ -65,37 +50,31 @@ class Facility:
         self._sample = _SampleTotals()
         self._sample_has_ended = False
 
-    def add(self, piece: Piece, counts: bool) -> Piece:
+    def add(self, piece: Piece, counts: bool, cap_w: float | None = None) -> Piece:
         """Pass a piece of the load through the stages, and return what the meter sees.
 
         A piece that does not count, such as one in the warm-up, only advances the stages.
         """
         if not self.differs:
             return piece
-        burned_before_j = self.burned_j
-        lost_before_j = self.battery_loss_j
-        charge_before_j = self._charge_j
+        chain = self._chain
+        burned_before_j = chain.burned_j
+        lost_before_j = chain.battery_loss_j
+        charge_before_j = chain.charge_j
         steps = self._pass_through_stages(piece)
         metered = Piece(
-            times=np.append(steps.starts_ns, piece.times[-1]),
+            times=piece.times[0] + np.cumsum([0, *steps.spans_ns]),
             levels=np.array(steps.metered_w),
             stepped=np.array(steps.stepped),
             stretches=piece.stretches,
         )
         if counts:
-            self.battery_change_j += self._charge_j - charge_before_j
-            self.waveform.add(metered)
+            self.burned_j += chain.burned_j - burned_before_j
+            self.battery_loss_j += chain.battery_loss_j - lost_before_j
+            self.battery_change_j += chain.charge_j - charge_before_j
+            self.waveform.add(metered, cap_w)
             self._record_temperatures(metered, steps.heat_flows_w)
-        else:
-            self.burned_j = burned_before_j
-            self.battery_loss_j = lost_before_j
         return metered
-
-    @property
-    def _charge_j(self) -> float:
-        if not self._battery:
-            return 0.0
-        return self._battery.charge_j
 
     def passed_variance_share(self, load: Waveform) -> float:
         """The share of the load's variance that reached the meter."""
@@ -119,83 +98,57 @@ class Facility:
         piece = piece.cut(edges_ns)
         in_stretch = np.searchsorted(edges_ns, piece.times[:-1], side="right") % 2 == 1
         levels = zip(
-            piece.times[:-1].tolist(),
-            piece.times[1:].tolist(),
+            np.diff(piece.times).tolist(),
             piece.levels.tolist(),
             piece.stepped.tolist(),
             in_stretch.tolist(),
             strict=True,
         )
+        chain = self._chain
         steps = _Steps()
-        for start_ns, end_ns, load_w, stepped, steady in levels:
-            burned_before_j = self.burned_j
-            lost_before_j = self.battery_loss_j
-            self._hold_load(load_w, start_ns, end_ns, stepped, steps)
+        for span_ns, load_w, stepped, steady in levels:
+            burned_before_j = chain.burned_j
+            lost_before_j = chain.battery_loss_j
+            hidden = None if stepped else self.swing_losses()
+            for step_ns, metered_w in chain.hold(load_w, span_ns, hidden):
+                steps.spans_ns.append(step_ns)
+                steps.metered_w.append(metered_w)
+                steps.stepped.append(stepped)
+                if chain.cooling:
+                    steps.heat_flows_w += chain.cooling.heat_flows_w
             if steady:
                 if self._sample_has_ended:
                     self._sample = _SampleTotals()
                     self._sample_has_ended = False
-                span_s = (end_ns - start_ns) / SECOND
+                span_s = span_ns / SECOND
                 self._sample.span_s += span_s
                 self._sample.load_j += load_w * span_s
-                self._sample.burned_j += self.burned_j - burned_before_j
-                self._sample.battery_loss_j += self.battery_loss_j - lost_before_j
+                self._sample.burned_j += chain.burned_j - burned_before_j
+                self._sample.battery_loss_j += chain.battery_loss_j - lost_before_j
             if not stepped:
                 self._sample_has_ended = True
         return steps
 
-    def _hold_load(
-        self, load_w: float, start_ns: int, end_ns: int, stepped: bool, steps: _Steps
-    ) -> None:
-        """Advance the stages under a constant load, and append each step to `steps`."""
-        extra_burn_w = 0.0
-        extra_loss_w = 0.0
-        divisor = _STEPPED_DIVISOR
-        if not stepped:
-            extra_burn_w, extra_loss_w = self._losses_from_swings_w()
-            divisor = 1
-        time_ns = start_ns
-        while time_ns < end_ns:
-            step_ns = (time_ns - start_ns) // divisor
-            if step_ns < _SHORTEST_STEP_NS or (self._floor and self._floor.is_ramping_down(load_w)):
-                step_ns = _SHORTEST_STEP_NS
-            step_ns = min(step_ns, end_ns - time_ns)
-            step_s = step_ns / SECOND
-            watts = load_w
-            if self._floor:
-                watts = self._floor.step(watts, step_s) + extra_burn_w
-                self.burned_j += (watts - load_w) * step_s
-            if self._cooling:
-                watts = self._cooling.step(watts, step_s)
-                steps.heat_flows_w += self._cooling.heat_flows_w
-            if self._battery:
-                watts = self._battery.step(watts, step_s, extra_loss_w)
-                self.battery_loss_j += self._battery.step_loss_j
-                self.battery_loss_j += extra_loss_w * step_s
-            steps.starts_ns.append(time_ns)
-            steps.metered_w.append(watts)
-            steps.stepped.append(stepped)
-            time_ns += step_ns
-
-    def _losses_from_swings_w(self) -> tuple[float, float]:
+    def swing_losses(self) -> SwingLosses:
         """What the floor burned and the battery lost in the latest sample, because the load swung.
 
         A fast-forwarded load is a mean. It has no troughs to fill, and does not cycle the battery.
         """
         sample = self._sample
         if not sample.span_s:
-            return 0.0, 0.0
+            return NO_SWING_LOSSES
         burn_at_mean_w = 0.0
-        if self._floor:
-            burn_at_mean_w = max(self._floor.level_w - sample.load_j / sample.span_s, 0)
+        if self._chain.floor:
+            burn_at_mean_w = max(self._chain.floor.level_w - sample.load_j / sample.span_s, 0)
         burn_w = max(sample.burned_j / sample.span_s - burn_at_mean_w, 0)
-        return burn_w, sample.battery_loss_j / sample.span_s
+        return SwingLosses(burn_w, sample.battery_loss_j / sample.span_s)
 
     def _record_temperatures(self, metered: Piece, heat_flows_w: list[float]) -> None:
-        if not self._cooling:
+        cooling = self._chain.cooling
+        if not cooling:
             return
         flows_by_stage_w = np.array(heat_flows_w).reshape(-1, len(THERMAL_STAGES)).T
-        temperatures_c = self._cooling.temperatures_c(flows_by_stage_w)
+        temperatures_c = cooling.temperatures_c(flows_by_stage_w)
         self.hottest_c = np.maximum(self.hottest_c, temperatures_c.max(axis=1)).tolist()
 
         series = self._temperatures

@@ -198,13 +198,17 @@ class Battery(Section):
     """The round-trip efficiency."""
     smoothing_ns: Span = 30 * SECOND
     """The battery keeps the meter near the load's mean over about this long."""
+    yearly_price: Amount | None = None
+    """What it costs in a year. `advise` scales this to price other sizes."""
 
 
 class Power(Section):
     """Everything that limits or shapes the site's power."""
 
     cap_w: PositiveWatts | None = None
-    """The cap on the total power of the site's GPUs and nodes."""
+    """The cap on the site's total power."""
+    cap_at: Annotated[Literal["it", "meter"], Word] = "it"
+    """What `cap` holds: the GPUs and nodes, or the meter, which adds cooling, floor and battery."""
     gpu_limit_w: PositiveWatts | None = None
     """A fixed power limit on each GPU."""
     control: Control = Field(default_factory=Control)
@@ -225,6 +229,23 @@ class Power(Section):
     """A battery that smooths the power at the meter."""
     grid: Grid | None = None
     """The utility's limits, checked at the meter. `{}` gives an example of each."""
+
+    @property
+    def meter_differs(self) -> bool:
+        """Whether the utility's meter sees anything other than the draw of the GPUs and nodes."""
+        return any((self.floor, self.cooling, self.battery))
+
+    @property
+    def caps_the_meter(self) -> bool:
+        """Whether the site's cap holds something other than the draw of the GPUs and nodes."""
+        return self.cap_at == "meter" and self.meter_differs
+
+    @property
+    def steady_pue(self) -> float:
+        """The power at the meter for each watt of heat, once cooling has caught up."""
+        if not self.cooling:
+            return 1.0
+        return 1 + 1 / self.cooling.cop
 
     @model_validator(mode="after")
     def _domains_nest(self) -> Self:

@@ -13,6 +13,7 @@ from twin.analysis.verdict import verdict
 from twin.core.time import SECOND
 from twin.engine.metrics.stretches import SteadyStretches
 from twin.engine.power.meter import Meter
+from twin.models.facility.chain import SwingLosses
 from twin.results.summary import PowerLevels, Swing
 from twin.scenario.power import Power
 
@@ -31,6 +32,7 @@ class PowerTrace:
     ) -> None:
         self._meter = meter
         self._cap_w = spec.cap_w
+        self._caps_the_meter = spec.caps_the_meter
         self.start_ns = start_ns
         span_ns = max(expected_end_ns - start_ns, 1)
         self.stretches = SteadyStretches(meter.env)
@@ -81,10 +83,20 @@ class PowerTrace:
     def _analyse(self, piece: Piece) -> None:
         counts = piece.times[0] >= self.start_ns
         self.peak_w = max(self.peak_w, float(piece.levels.max()))
-        self.facility.add(piece, counts)
+        at_the_utility = self.facility.add(piece, counts, self._cap_w)
         if counts:
             self.waveform.add(piece, self._cap_w)
-            self.breaches.add(piece, self._cap_w)
+            self.breaches.add(at_the_utility if self._caps_the_meter else piece, self._cap_w)
+
+    @property
+    def capped(self) -> Waveform:
+        """The power that the site's cap applies to."""
+        return self.facility.waveform if self._caps_the_meter else self.waveform
+
+    def swing_losses(self) -> SwingLosses:
+        """What the swings of the latest sample cost in the floor and the battery."""
+        self.flush()
+        return self.facility.swing_losses()
 
     @property
     def amplification(self) -> float | None:

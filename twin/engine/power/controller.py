@@ -126,8 +126,9 @@ class PowerController:
     def _has_settled(self) -> bool:
         """Whether this poll changed nothing, so that under a steady load no later one would."""
         before = self._last_state
-        self._last_state = [self._commanded, *self._law.state]
-        if not before or self.loop.control.custom:
+        remembered = [watts / self.loop.scale_w for watts in self.domain.remembered_w()]
+        self._last_state = [self._commanded, *self._law.state, *remembered]
+        if len(before) != len(self._last_state) or self.loop.control.custom:
             return False
         changes = [old - new for old, new in zip(before, self._last_state, strict=True)]
         changes.append(self.domain.speed - self._commanded)
@@ -144,7 +145,7 @@ class PowerController:
         """Whether the running work could make this controller slow anything."""
         if self.loop.control.custom:
             return True
-        over = self.domain.worst_w() > self.loop.setpoint_w * _ROUNDING
+        over = self.domain.highest_reading_w() > self.loop.setpoint_w * _ROUNDING
         return bool(over.any() if self.domain.count else over)
 
     def load_changed(self, is_steady: bool) -> None:

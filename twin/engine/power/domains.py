@@ -6,7 +6,7 @@ from twin.core.arrays import Floats
 from twin.core.time import NEVER
 from twin.engine.power.meter import Meter
 from twin.engine.power.speed_groups import SpeedGroup, SpeedGroups
-from twin.policies.power.pi_control import Speed, Watts
+from twin.policies.power.pi_control import Loop, Speed, Watts
 
 
 class PowerDomain:
@@ -41,6 +41,29 @@ class PowerDomain:
     def worst_w(self) -> Watts:
         """The most that the running work can draw."""
         return self.idle_w + self.total(np.array([group.worst_w for group in self._groups.all]))
+
+    # A domain that reads more than its GPUs and nodes overrides the next five.
+
+    def highest_reading_w(self) -> Watts:
+        """The most that the sensor can read while the same work runs."""
+        return self.worst_w()
+
+    def mean_reading_w(self, load_w: Watts) -> Watts:
+        """What the readings settle at, if the GPUs and nodes draw this on average."""
+        return load_w
+
+    @property
+    def reading_per_watt(self) -> float:
+        """How far a watt more of load moves the mean reading."""
+        return 1.0
+
+    def remembered_w(self) -> list[float]:
+        """Whatever can still move the reading under a steady load."""
+        return []
+
+    def loop_on_nodes(self, loop: Loop) -> Loop | None:
+        """The loop that does the same by reading only the GPUs and nodes, if there is one."""
+        return loop
 
     def set_min_speed(self, min_speed: float) -> None:
         self._min_speed = min_speed

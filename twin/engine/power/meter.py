@@ -1,5 +1,7 @@
 """The site's true total power."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from twin.core.arrays import Floats, Indices
@@ -16,6 +18,11 @@ class Meter:
         self._levels_w = [idle_w]
         self._energy_wns = 0.0
         self._entries_summed = 0  # into the energy
+        self._follower: Callable[[float, int], None] | None = None
+
+    def follow(self, follower: Callable[[float, int], None]) -> None:
+        """Call `follower` with each level and its length, when that is summed into the energy."""
+        self._follower = follower
 
     def add(self, watts: float) -> None:
         self.power_w += watts
@@ -29,7 +36,10 @@ class Meter:
         levels_w = self._levels_w
         last = len(times_ns) - 1
         for index in range(self._entries_summed, last):
-            self._energy_wns += levels_w[index] * (times_ns[index + 1] - times_ns[index])
+            span_ns = times_ns[index + 1] - times_ns[index]
+            self._energy_wns += levels_w[index] * span_ns
+            if self._follower and span_ns:
+                self._follower(levels_w[index], span_ns)
         self._entries_summed = last
         return self._energy_wns
 
@@ -39,6 +49,8 @@ class Meter:
 
     def take_log(self) -> tuple[Indices, Floats]:
         """Return the times of the changes and the levels between them, and start a new log."""
+        if self._follower:
+            self.energy_wns()
         self.add(0.0)
         times_ns = np.fromiter(self._times_ns, np.int64)
         levels_w = np.fromiter(self._levels_w, float)[:-1]

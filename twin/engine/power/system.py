@@ -1,17 +1,19 @@
 """Everything that slows compute: the GPU limit, the controllers and the ramp limiter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from twin.core.arrays import Floats
 from twin.engine.power.controller import PowerController
 from twin.engine.power.domains import DomainArray, PowerDomain
+from twin.engine.power.facility_domains import LiveFacility, MeterDomain, TemperatureDomain
 from twin.engine.power.meter import Meter
 from twin.engine.power.ramp_limiter import RampLimiter
 from twin.engine.power.speed_groups import GPU_LIMIT, SpeedGroup, SpeedGroups
+from twin.models.facility.chain import SwingLosses
 from twin.policies.plugins import Plugins
-from twin.policies.power.loops import idle_w, limited_speed, mask_of, site_loops
+from twin.policies.power.loops import busy_w, idle_w, limited_speed, mask_of, site_loops
 from twin.policies.power.pi_control import Loop, Speed, Watts
 from twin.scenario.cluster import Gpu
 from twin.scenario.power import Power
@@ -27,8 +29,20 @@ class PowerSystem:
     While a run is fast-forwarded, the controllers are paused and held at their mean speeds.
     """
 
-    def __init__(self, meter: Meter, site: Site, specs: Sequence[Power], plugins: Plugins) -> None:
-        """`specs` has the scenario's `power` section, and then what each event makes of it."""
+    def __init__(
+        self,
+        meter: Meter,
+        site: Site,
+        specs: Sequence[Power],
+        plugins: Plugins,
+        swing_losses: Callable[[], SwingLosses] = SwingLosses,
+    ) -> None:
+        """`specs` has the scenario's `power` section, and then what each event makes of it.
+
+        `swing_losses` gives those of the latest sample, for fast-forwarding.
+        """
+        self._swing_losses = swing_losses
+        self._facility: LiveFacility | None = None  # only if a controller reads it
         self._meter = meter
         self._site = site
         self.spec = specs[0]
@@ -63,9 +77,20 @@ class PowerSystem:
             domain = DomainArray(self.groups, self._meter, source, idle, kind=key)
         else:
             by_priority = self.groups.by_priority and key == "cap"
-            domain = PowerDomain(self.groups, self._meter, source, self._site.idle_w, by_priority)
+            whole_site = (self.groups, self._meter, source, self._site.idle_w, by_priority)
+            if key == "cooling":
+                domain = TemperatureDomain(*whole_site, self._live_facility())
+            elif key == "cap" and self.spec.caps_the_meter:
+                domain = MeterDomain(*whole_site, self._live_facility())
+            else:
+                domain = PowerDomain(*whole_site)
         self._domains.append(domain)
         return domain
+
+    def _live_facility(self) -> LiveFacility:
+        if not self._facility:
+            self._facility = LiveFacility(self._meter, self.spec, busy_w(self._site))
+        return self._facility
 
     def speed_group(self, gpu: Gpu, priority: float, placement: Placement) -> SpeedGroup:
         """The group whose speed applies to work on these GPUs."""
@@ -81,7 +106,8 @@ class PowerSystem:
         """The nodes and the present cap of the site, and of each domain."""
         caps = []
         if self.spec.cap_w:
-            caps.append((mask_of(range(self._site.node_count)), self.spec.cap_w))
+            left_for_nodes_w = self.spec.cap_w / self.controllers["cap"].domain.reading_per_watt
+            caps.append((mask_of(range(self._site.node_count)), left_for_nodes_w))
         for kind, domains in zip(self.spec.domains, self.groups.domain_nodes, strict=True):
             caps += [(mask_of(nodes), kind.cap_w) for nodes in domains]
         return caps
@@ -129,6 +155,8 @@ class PowerSystem:
 
     def pause(self) -> None:
         self.paused = True
+        if self._facility:
+            self._facility.pause(self._swing_losses())
         for controller in self.controllers.values():
             controller.pause()
         if self._ramp_limiter:
@@ -138,6 +166,8 @@ class PowerSystem:
         if not self.paused:
             return
         self.paused = False
+        if self._facility:
+            self._facility.resume()
         for controller, mean_w in zip(self.controllers.values(), self._mean_loads_w, strict=True):
             controller.resume(mean_w)
         if self._ramp_limiter:
@@ -167,11 +197,11 @@ class PowerSystem:
         self._mean_loads_w = []
         for controller, speed in zip(self.controllers.values(), speeds, strict=True):
             domain = controller.domain
-            load_w = domain.idle_w + domain.total(mean_w)
+            load_w = domain.mean_reading_w(domain.idle_w + domain.total(mean_w))
             self._mean_loads_w.append(load_w)
+            load_variance = domain.total(variance, share_exponent=2)
+            load_slope_w = domain.reading_per_watt * domain.total(slope_w)
             improved.append(
-                controller.loop.steady_speed(
-                    speed, load_w, domain.total(variance, share_exponent=2), domain.total(slope_w)
-                )
+                controller.loop.steady_speed(speed, load_w, load_variance, load_slope_w)
             )
         return improved

@@ -1,8 +1,12 @@
 """A finished simulation's figures of power."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from twin.analysis.signals.waveform import CAP_TOLERANCE
 from twin.core.time import SECOND
+from twin.core.units import POWER, roughly, seconds
 from twin.engine.datacenter import Datacenter
 from twin.engine.power.system import PowerSystem
 from twin.engine.simulation import Simulation
@@ -18,6 +22,8 @@ from twin.results.summary import (
     defined,
 )
 from twin.scenario.scenario import changes
+
+_LONGER = 1.01  # a meter that is over the cap only while the nodes are needs no warning of its own
 
 
 def power_figures(
@@ -38,7 +44,9 @@ def power_figures(
         "domains": [_domain_figures(power, kind) for kind in range(len(power.spec.domains))],
     }
     if "cap" in power.controllers:
-        figures["over_cap_s"] = datacenter.trace.waveform.over_cap_ns / SECOND
+        figures["over_cap_s"] = datacenter.trace.capped.over_cap_ns / SECOND
+        if power.spec.caps_the_meter:
+            figures["cap_at"] = "meter"
     if power.spec.scatter:
         figures["scatter_gpu_s"] = run.ledger.scattered_ns / SECOND
     is_swinging = figures["verdict"] in UNSTABLE_VERDICTS
@@ -54,6 +62,36 @@ def _mean_cap_w(datacenter: Datacenter) -> float | None:
         return datacenter.power.spec.cap_w
     mean_w = np.average(capped.cap_w, weights=capped.span_s)
     return float(f"{mean_w:.12g}")  # a constant cap must come out exactly
+
+
+def meter_warnings(datacenter: Datacenter) -> Iterator[str]:
+    """Say so if the cap holds only the GPUs and nodes, and the utility's meter passes it."""
+    trace = datacenter.trace
+    spec = datacenter.power.spec
+    if not spec.meter_differs or spec.caps_the_meter:
+        return
+    metered = trace.facility.waveform
+    capped = metered.series().dropna(subset="cap_w")
+    if capped.empty:
+        return
+    mean_w = float(np.average(capped.mean_w, weights=capped.span_s))
+    cap_w = defined(_mean_cap_w(datacenter))
+    # Fast-forwarded time has no levels to count, only means.
+    is_over = capped.mean_w > capped.cap_w * (1 + CAP_TOLERANCE)
+    fast_forwarded_s = (capped.span_s - capped.stepped_s)[is_over].sum()
+    over_s = metered.over_cap_ns / SECOND + fast_forwarded_s
+    if mean_w > cap_w * (1 + CAP_TOLERANCE):
+        how = (
+            f"its mean is {roughly(mean_w, POWER)}, which is {roughly(mean_w - cap_w, POWER)} over"
+        )
+    elif over_s and (spec.cooling or over_s > trace.waveform.over_cap_ns / SECOND * _LONGER):
+        how = f"it is over it for {seconds(over_s)}"
+    else:
+        return
+    yield (
+        f"The meter passes the cap of {roughly(cap_w, POWER)}: {how}. The cap holds only the GPUs"
+        " and nodes. Set power.cap_at: meter to include cooling, the floor and the battery."
+    )
 
 
 def _domain_figures(power: PowerSystem, kind: int) -> DomainFigures:

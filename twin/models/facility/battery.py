@@ -18,7 +18,8 @@ class BatteryStage:
         self._spec = spec
         self._smoothing_s = spec.smoothing_ns / SECOND
         self.charge_j = spec.energy_j / 2
-        self._average_w = 0.0
+        self.average_w = 0.0
+        self.refill_w = 0.0  # with which it steers towards half charge
         self.step_loss_j = 0.0  # lost by charging in the latest step
 
     def step(self, watts: float, seconds: float, extra_loss_w: float = 0.0) -> float:
@@ -28,14 +29,14 @@ class BatteryStage:
         changes neither the charge nor `step_loss_j`.
         """
         spec = self._spec
-        if not self._average_w:  # start from the first load
-            self._average_w = watts
-        self._average_w += lag_weight(seconds, self._smoothing_s) * (watts - self._average_w)
+        if not self.average_w:  # start from the first load
+            self.average_w = watts
+        self.average_w += lag_weight(seconds, self._smoothing_s) * (watts - self.average_w)
 
         # It also steers towards half charge, or its losses would drain it.
         refill_s = max(_REFILL_SMOOTHING_TIMES * self._smoothing_s, seconds)
-        refill_w = (spec.energy_j / 2 - self.charge_j) / refill_s
-        wanted_w = watts - self._average_w - refill_w
+        self.refill_w = (spec.energy_j / 2 - self.charge_j) / refill_s
+        wanted_w = watts - self.average_w - self.refill_w
 
         free_j = spec.energy_j - self.charge_j
         charge_limit_w = min(spec.power_w, free_j / seconds / spec.efficiency)

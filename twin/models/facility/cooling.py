@@ -1,5 +1,7 @@
 """The cooling plant: heat passes through the chip, the coolant and the room, and is removed."""
 
+from operator import mul
+
 import numpy as np
 
 from twin.core.arrays import Floats
@@ -10,6 +12,14 @@ from twin.scenario.power import Cooling
 THERMAL_STAGES = ("chip", "coolant", "room")
 
 
+def sensed_rises_k(spec: Cooling) -> list[float]:
+    """What each thermal stage adds to the temperature at the sensor, at the site's highest draw."""
+    sensed = THERMAL_STAGES.index(spec.sensor)
+    # A stage's temperature is its own rise and those of the stages further out.
+    further_out = (spec.chip, spec.coolant, spec.room)[sensed:]
+    return [0.0] * sensed + [stage.rise_k for stage in further_out]
+
+
 class CoolingStage:
     """Three first-order lags in series, and the power that it takes to remove the room's heat."""
 
@@ -18,6 +28,7 @@ class CoolingStage:
         self._spec = spec
         self._busy_w = busy_w
         self._stages = (spec.chip, spec.coolant, spec.room)
+        self._sensed_rises_k = sensed_rises_k(spec)
         self.heat_flows_w: list[float] = []  # out of each thermal stage; empty before any step
 
     def step(self, watts: float, seconds: float) -> float:
@@ -31,6 +42,13 @@ class CoolingStage:
             flows_w[index] += lag_weight(elapsed_ns, stage.time_ns) * (heat_w - flows_w[index])
             heat_w = flows_w[index]
         return watts + heat_w / self._spec.cop
+
+    def sensed_heat_w(self) -> float:
+        """The steady load at which the sensor would show its present temperature."""
+        rises_k = self._sensed_rises_k
+        if not any(rises_k):
+            return 0.0
+        return float(sum(map(mul, rises_k, self.heat_flows_w)) / sum(rises_k))
 
     def temperatures_c(self, heat_flows_w: Floats) -> Floats:
         """Convert heat flows to temperatures. Both have a row for each thermal stage."""

@@ -13,14 +13,14 @@ class FloorStage:
         self._ramp_down_w_per_s = math.inf
         if spec.ramp_down_w:
             self._ramp_down_w_per_s = spec.ramp_down_w
-        self._draw_w = 0.0
+        self.draw_w = 0.0
 
     def is_ramping_down(self, watts: float) -> bool:
         """Whether the draw is still above the level at which it will rest under this load."""
-        return self._draw_w > max(watts, self.level_w)
+        return self.draw_w > max(watts, self.level_w)
 
     def step(self, watts: float, seconds: float) -> float:
         """Advance by one step, and return the load plus the power that is burned."""
-        lowest_by_ramp_w = self._draw_w - self._ramp_down_w_per_s * seconds
-        self._draw_w = max(watts, self.level_w, lowest_by_ramp_w)
-        return self._draw_w
+        lowest_by_ramp_w = self.draw_w - self._ramp_down_w_per_s * seconds
+        self.draw_w = max(watts, self.level_w, lowest_by_ramp_w)
+        return self.draw_w

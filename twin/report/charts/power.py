@@ -49,20 +49,31 @@ def power(runs: Runs) -> Chart:
     caption = "The total power of GPUs and nodes. The mean is over many iterations."
     if any(len(run.facility) for _, run in runs):
         handles.append(Line2D([], [], color=_METER_COLOUR, label="range at the meter"))
-        caption += (
-            " The cap applies to that. The meter also includes cooling, a floor and a battery."
-        )
+        caption += " The meter also includes cooling, a floor and a battery."
+        if _caps_w(runs):
+            caption += _where_the_cap_applies(runs)
     canvas.legend(figure, handles + _cap_handles(runs) + marks[:1])
     peaks = [with_label(watts(run.summary["power"]["peak_w"]), label) for label, run in runs]
     title = f"Power peaks at {first_few(peaks)}"
+    if len(runs) == 1 and len(runs[0][1].facility):
+        title += f", and at {watts(meter_peaks_w[0])} at the meter"
     return canvas.chart(title, caption + _fast_forward_note(runs), figure)
+
+
+def _where_the_cap_applies(runs: Runs) -> str:
+    at_meter = [label for label, run in runs if "cap_at" in run.summary["power"]]
+    if not at_meter:
+        return " The cap applies to the GPUs and nodes."
+    if len(at_meter) == len(runs):
+        return " The cap applies to the meter."
+    return f" The cap applies to the meter only with {first_few(at_meter)}."
 
 
 def _draw_power(panel: Axes, run: Record, unit_s: float, unit_w: float) -> None:
     band = series.power_envelope(run.power, series.iteration_s(run), _POINTS)
     edges = np.r_[band.time_s, run.summary["simulated_s"]] / unit_s
     canvas.fill_steps(panel, edges, band.min_w / unit_w, band.max_w / unit_w, canvas.PALE_BLUE)
-    over = band.where(band.max_w > band.cap_w)
+    over = band.where((band.max_w > band.cap_w) & ("cap_at" not in run.summary["power"]))
     lows_w = over[["min_w", "cap_w"]].max(axis=1)
     canvas.fill_steps(panel, edges, lows_w / unit_w, over.max_w / unit_w, _OVER_COLOUR)
     means = series.power_means(run.power, series.iteration_s(run), _POINTS)

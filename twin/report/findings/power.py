@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from twin.report.findings.breaches import time_over_cap
 from twin.report.findings.run import MIN_SHOWN_SHARE
 from twin.report.findings.stability import SITE_LOOPS
 from twin.report.formatting import duration, number, percent, watts
@@ -27,7 +28,7 @@ def meter_findings(run: Record) -> Iterator[str]:
     """Describe power at the site's meter, the temperatures, and each of the grid's limits."""
     facility = run.summary["facility"]
     if len(run.facility):
-        yield _meter(facility)
+        yield _meter(facility) + _cap_at_meter(run)
     change_j = facility.get("battery_change_j")
     if change_j and abs(change_j) > MIN_SHOWN_SHARE * defined(facility["energy_j"]):
         yield _battery_change(change_j)
@@ -45,6 +46,15 @@ def _meter(facility: Mapping[str, Any]) -> str:
     if facility["swing_w"] is not None:
         text += f", with a typical swing of {watts(facility['swing_w'])}"
     return f"{text}."
+
+
+def _cap_at_meter(run: Record) -> str:
+    power = run.summary["power"]
+    if "cap_at" not in power:
+        return ""
+    if power["over_cap_s"]:
+        return f" The cap applies there, and was exceeded for {time_over_cap(run)}."
+    return " The cap applies there, and was not exceeded."
 
 
 def _battery_change(change_j: float) -> str:
