@@ -14,6 +14,7 @@ from twin.report.charts import (
     waits,
 )
 from twin.report.charts.canvas import Chart
+from twin.report.charts.stability_map import stability_map
 from twin.report.runs import Runs
 
 # By heading. A function returns None when it has nothing to show.
@@ -42,6 +43,7 @@ SECTIONS: dict[str, tuple[Callable[[Runs], Chart | None], ...]] = {
         phases.spectrum,
         phases.coherence,
         phases.raster,
+        stability_map,
         facility.domains,
         facility.temperatures,
     ),

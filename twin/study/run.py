@@ -8,7 +8,7 @@ from typing import Any
 from twin.core.errors import InputError
 from twin.core.gc_tuning import rarely_collected
 from twin.engine import run as engine
-from twin.engine.settings import DEFAULT_SETTINGS, Settings
+from twin.engine.settings import DEFAULT_SETTINGS, WITH_STABILITY_MAP, Settings
 from twin.policies.plugins import Plugins
 from twin.policies.scheduling.admission import PreparedRun
 from twin.results.record import Record, write_record
@@ -45,8 +45,12 @@ class RunResult(Record, Reported):
 
 
 @rarely_collected()
-def run(scenario: Scenario, *, progress: Progress | None = None) -> RunResult:
+def run(
+    scenario: Scenario, *, progress: Progress | None = None, stability_map: bool = False
+) -> RunResult:
     """Simulate a scenario. `progress` is called now and then with the share that is done.
+
+    `stability_map` adds the map of stable delays and gains, which takes a second or two.
 
     >>> import twin
     >>> result = twin.run(twin.load("replay"))
@@ -55,7 +59,8 @@ def run(scenario: Scenario, *, progress: Progress | None = None) -> RunResult:
     >>> list(result.jobs.columns[:4])
     ['name', 'gpus', 'submit_s', 'start_s']
     """
-    return simulate(prepare(scenario), progress)
+    settings = WITH_STABILITY_MAP if stability_map else DEFAULT_SETTINGS
+    return simulate(prepare(scenario), progress, settings)
 
 
 @rarely_collected()

@@ -29,7 +29,7 @@ def run(
             processes = options.worker_count(workers)
             result = twin.repeat(scenario, seeds, workers=processes, progress=progress)
         else:
-            result = twin.run(scenario, progress=progress)
+            result = twin.run(scenario, progress=progress, stability_map=not no_report)
     # Free a large run's jobs before its report needs the memory.
     del scenario
     gc.collect()

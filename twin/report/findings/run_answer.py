@@ -19,7 +19,7 @@ from twin.report.findings.fabric import fabric_findings
 from twin.report.findings.idle import idle_findings
 from twin.report.findings.layouts import layout_table
 from twin.report.findings.power import meter_findings, mitigation_costs
-from twin.report.findings.stability import stability_findings
+from twin.report.findings.stability import belief_findings, stability_findings
 from twin.report.findings.waits import cause_findings
 from twin.report.formatting import count, duration, gpu_hours, moment, number, percent, watts
 from twin.report.runs import has_gpu_time, main_utilization, stops_at_last_submission
@@ -180,7 +180,10 @@ def _story(run: Record, goal: str) -> list[str]:
         candidates.append(iter([f"{sentences.job_outcomes(run)}.", *cause_findings(run)]))
     candidates.append(sentences.queue_findings(run))
     stories = (list(candidate)[:2] for candidate in candidates)
-    return next(filter(None, stories), [])
+    story = next(filter(None, stories), [])
+    if goal == "swing":
+        story += belief_findings(run)
+    return story
 
 
 def _losses_in_words(run: Record) -> Iterator[str]:
