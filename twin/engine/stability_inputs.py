@@ -15,6 +15,7 @@ from twin.engine.power.controller import PowerController
 from twin.engine.power.speed_groups import GPU_LIMIT, SpeedGroup
 from twin.engine.power.system import ControllerKey, PowerSystem
 from twin.models.job_plan import JobPlan
+from twin.policies.power.loops import work_rate
 from twin.policies.power.pi_control import Loop
 from twin.scenario.sensor import Sensor
 
@@ -75,7 +76,7 @@ def _job_groups(
     jobs: Sequence[IteratingJob], groups: list[SpeedGroup], shares: Floats, worst_w: float
 ) -> tuple[list[JobGroup], float]:
     """The kinds of job in a domain, under the GPU limit, and the draw while none computes."""
-    counts = Counter[tuple[float, float, float, float, float]]()  # by a `JobGroup`'s other fields
+    counts = Counter[tuple[float, ...]]()  # by a `JobGroup`'s other fields
     for group in groups:  # work without iterations is one job that always computes
         swing_w = group.steady_swing_w * shares[group.index]
         drawn = group.limits[GPU_LIMIT] ** group.exponent
@@ -89,7 +90,11 @@ def _job_groups(
         worst_w -= swing_w * (1 - drawn + ledger.gpu.overshoot_share)
         compute_s = plan.compute_ns / SECOND
         other_s = plan.period_ns / SECOND - compute_s
-        counts[swing_w * drawn, group.exponent, compute_s / speed, other_s, jitter] += 1
+        rate = work_rate(speed, group.memory_bound)
+        memory_bound = group.memory_bound * rate  # of the compute as the limit has lengthened it
+        counts[
+            swing_w * drawn, group.exponent, compute_s / rate, other_s, jitter, memory_bound
+        ] += 1
     job_groups = [JobGroup(count, *fields) for fields, count in counts.items()]
     job_groups = [job_group for job_group in job_groups if job_group.swing_w > _NEGLIGIBLE_SWING_W]
     return job_groups, float(

@@ -47,6 +47,7 @@ _FIELDS_THAT_A_MODEL_REPLACES = (
     "communication_ns",
     "collective_overhead_ns",
 )
+MOST_MEMORY_BOUND = 0.99  # the stability theory needs some work that the clock slows
 _FIELDS_THAT_NEED_COMPUTE = (
     "iterations",
     *_COLLECTIVE_FIELDS,
@@ -147,6 +148,8 @@ class Profile(ModelKeys):
     """Instead of collectives: a fixed communication time in each iteration."""
     overlap: Annotated[Number, Field(le=1)] = 0.0
     """Communication starts when this share of the compute is left."""
+    memory_bound: Annotated[Number, Field(le=MOST_MEMORY_BOUND)] | None = None
+    """The share of the compute that a lower clock does not slow, as under a cap. Default: 0."""
     host_ns: Time | None = None
     """The time in each iteration for which the GPU waits for the host to launch work."""
     copy_ns: Time | None = None

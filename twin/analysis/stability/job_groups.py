@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twin.core.arrays import Floats
+from twin.policies.power.loops import work_rate
 
 
 class JobGroup(NamedTuple):
@@ -18,6 +19,7 @@ class JobGroup(NamedTuple):
     compute_s: float  # in one iteration, at full speed
     other_s: float  # the rest of an iteration; 0 for a job that only computes
     jitter: float = 0.0  # the relative standard deviation of the compute time
+    memory_bound: float = 0.0  # the share of the compute time that the speed does not change
 
 
 class JobArrays(NamedTuple):
@@ -29,6 +31,10 @@ class JobArrays(NamedTuple):
     compute_s: Floats
     other_s: Floats
     jitter: Floats
+    memory_bound: Floats
+
+    def compute_at_s(self, speed: float) -> Floats:
+        return np.asarray(self.compute_s / work_rate(speed, self.memory_bound))
 
     @classmethod
     def of(cls, groups: Sequence[JobGroup]) -> "JobArrays":

@@ -117,7 +117,7 @@ class OperatingPoint:
         """The period of the jobs that iterate, weighted by swing; None if there are none."""
         groups = self._groups
         weights_w = np.where(self._iterates, groups.jobs * groups.swing_w, 0)
-        weighted = float(weights_w @ (groups.compute_s / speed + groups.other_s))
+        weighted = float(weights_w @ (groups.compute_at_s(speed) + groups.other_s))
         if not weighted:
             return None
         return weighted / float(weights_w.sum())
@@ -131,7 +131,8 @@ class OperatingPoint:
 
     def _error(self, speed: float) -> _Error:
         groups = self._groups
-        duty = groups.compute_s / (groups.compute_s + speed * groups.other_s)
+        compute_s = groups.compute_at_s(speed)
+        duty = compute_s / (compute_s + groups.other_s)
         swing_w = groups.swing_w * speed**groups.exponent
         mean_w = groups.jobs * swing_w * duty
         deviation_w = math.sqrt(mean_w @ (swing_w * (1 - duty)))
@@ -172,16 +173,19 @@ class OperatingPoint:
     def _linearise(self) -> tuple[float, SpectralLines | None]:
         """The power that a unit of speed adds at once, and the lines if two jobs iterate."""
         groups = self._groups
-        period_s = groups.compute_s / self.speed + groups.other_s
-        duty = groups.compute_s / self.speed / period_s
+        compute_s = groups.compute_at_s(self.speed)
+        period_s = compute_s + groups.other_s
+        duty = compute_s / period_s
         swing_per_speed = groups.swing_w * self.speed ** (groups.exponent - 1) / self._cap_w
         direct_gain = float((groups.jobs * swing_per_speed) @ (groups.exponent * duty))
         iterates = self._iterates
         if groups.jobs[iterates].sum() <= 1:
             return direct_gain, None
+        # A change of speed shifts a job's phase only by the part of its compute that it slows.
+        slowed_share = 1 - groups.memory_bound * groups.compute_s / compute_s
         lines = SpectralLines.of(
             jobs=groups.jobs[iterates],
-            swing=swing_per_speed[iterates],
+            swing=(swing_per_speed * slowed_share)[iterates],
             period_s=period_s[iterates],
             duty=duty[iterates],
             jitter=groups.jitter[iterates],

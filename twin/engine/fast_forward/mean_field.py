@@ -14,6 +14,7 @@ from twin.core.arrays import Floats, Indices
 from twin.engine.metrics.job_ledger import ITERATION_PARTS
 from twin.engine.power.system import PowerSystem
 from twin.models.contention import Crossings, slowdowns
+from twin.policies.power.loops import work_rate
 from twin.policies.power.pi_control import Speed
 
 PARTS = len(ITERATION_PARTS)
@@ -62,6 +63,7 @@ _WIDTHS = {
     "copy_ns": 1,
     "overshoot_ns": 1,
     "exponent": 1,
+    "memory_bound": 1,
     "idle_w": 1,
     "predicted_iterations": 1,
     "gpus": 1,
@@ -99,6 +101,7 @@ class MeanField:
         self.copy_ns = self._column("copy_ns")  # to host memory; negative if writes block
         self.overshoot_ns = self._column("overshoot_ns")  # as time at full power
         self.exponent = self._column("exponent")
+        self.memory_bound = self._column("memory_bound")
         self.idle_w = self._column("idle_w")
         self.gpus = self._column("gpus")
         self.active_share = self._column("active_share")  # of its time, in which it iterates
@@ -189,11 +192,12 @@ class MeanField:
         iteration = self.alone.copy(order="F")
         moving_ns = self.moving_ns * stretch
         collective_ns, read_ns, write_ns = (self.latency_ns + moving_ns).T
-        computing_ns = self.alone[:, WORK] / speed
+        rate = work_rate(speed, self.memory_bound)
+        computing_ns = self.alone[:, WORK] / rate
         iteration[:, THROTTLED] = computing_ns - self.alone[:, WORK]
         iteration[:, FULL_POWER_TIME] = (computing_ns + self.overshoot_ns) * speed**self.exponent
-        iteration[:, STRAGGLING] /= speed
-        iteration[:, COMMUNICATING] = np.maximum(collective_ns - self.overlap_ns / speed, 0)
+        iteration[:, STRAGGLING] /= rate
+        iteration[:, COMMUNICATING] = np.maximum(collective_ns - self.overlap_ns / rate, 0)
         busy_ns = computing_ns + iteration[:, STRAGGLING] + iteration[:, COMMUNICATING]
         busy_ns += iteration[:, COPYING] + iteration[:, LAUNCHING]
         iteration[:, WAITING] = self._data_wait_ns(read_ns, busy_ns)

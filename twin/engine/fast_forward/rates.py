@@ -142,6 +142,7 @@ class RateTable:
             copy_ns=[copy_ns],
             overshoot_ns=[ledger.gpu.overshoot_full_power_ns(work)],
             exponent=[ledger.group.exponent],
+            memory_bound=[ledger.group.memory_bound],
             idle_w=[ledger.levels_w[RELEASED]],
             predicted_iterations=[0],
             gpus=[ledger.gpus],

@@ -46,7 +46,8 @@ class Training:
         self.stop_reason: StopReason | None = None
 
         priority = self.job.profile.priority
-        group = datacenter.power.speed_group(attempt.gpu, priority, attempt.placement)
+        memory_bound = self.job.profile.memory_bound or 0.0
+        group = datacenter.power.speed_group(attempt.gpu, priority, attempt.placement, memory_bound)
         self.ledger = JobLedger(group, self.job.size_on(attempt.placement), priority)
         datacenter.load.count_job(+1, self.ledger, plan)
 

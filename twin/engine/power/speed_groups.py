@@ -1,4 +1,4 @@
-"""GPUs that always share one speed: one kind of GPU, the same power domains, one priority."""
+"""GPUs that always work at one rate: of one kind, priority and workload, in the same domains."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -13,7 +13,7 @@ from twin.core.time import NEVER
 from twin.engine.kernel.events import Environment
 from twin.engine.kernel.work_clock import WorkClock
 from twin.engine.power.meter import Meter
-from twin.policies.power.loops import domain_nodes
+from twin.policies.power.loops import domain_nodes, work_rate
 from twin.scenario.cluster import Gpu
 from twin.scenario.power import Power
 from twin.scenario.site import Placement, Site, gpus_of
@@ -35,24 +35,33 @@ class SpeedGroup:
 
     Their jobs compute on one `WorkClock`, so a cap slows them all with one call to `set_limit`.
     A GPU's swing is what computing draws above communicating. It falls as speed^exponent.
+    The speed is that of the GPUs' clocks. Memory-bound work slows less than they do.
     """
 
     def __init__(
-        self, meter: Meter, gpu: Gpu, priority: float, shares: list[DomainShares], index: int
+        self,
+        meter: Meter,
+        gpu: Gpu,
+        priority: float,
+        memory_bound: float,
+        shares: list[DomainShares],
+        index: int,
     ) -> None:
         self.env = meter.env
         self._meter = meter
         self.gpu = gpu
         self.exponent = gpu.power_exponent
         self.priority = priority
+        self.memory_bound = memory_bound
         self.shares = shares  # for each kind of domain
         self.index = index  # in `SpeedGroups.all`
 
         self.clock = WorkClock(self.env, 1.0)
         self.limits: list[float] = []
         self.speed = 1.0
+        self._work_rate = 1.0
         self.swing_share = 1.0  # that is drawn at this speed
-        # Integrals over time of 1 − speed and of the swing share, up to the last change of speed.
+        # Integrals over time of the work lost and of the swing share, to the last change of speed.
         self._slowed_ns = 0.0
         self._full_power_ns = 0.0
         self._changed_ns = self.env.now_ns
@@ -81,13 +90,15 @@ class SpeedGroup:
         """Change one limit. If that changes the speed, compute and power follow at once."""
         self.limits[source] = speed
         speed = min(self.limits)
-        self.clock.set_speed(speed, next_change_ns)
+        rate = work_rate(speed, self.memory_bound) if self.memory_bound else speed
+        self.clock.set_speed(rate, next_change_ns)
         if speed == self.speed:
             return
         self._slowed_ns, self._full_power_ns = self.add_computing(0.0)
         self._changed_ns = self.env.now_ns
         share_before = self.swing_share
         self.speed = speed
+        self._work_rate = rate
         self.swing_share = speed**self.exponent
         if self.computing_swing_w:
             self.add_watts(self.computing_swing_w * (self.swing_share - share_before))
@@ -100,7 +111,7 @@ class SpeedGroup:
         """
         self.computing_swing_w += swing_w
         elapsed_ns = self.env.now_ns - self._changed_ns
-        slowed_ns = self._slowed_ns + (1 - self.speed) * elapsed_ns
+        slowed_ns = self._slowed_ns + (1 - self._work_rate) * elapsed_ns
         full_power_ns = self._full_power_ns + self.swing_share * elapsed_ns
         return slowed_ns, full_power_ns
 
@@ -157,18 +168,22 @@ class SpeedGroups:
         self.removed_energy_wns = [np.zeros(len(domains)) for domains in self.domain_nodes]
         self._domain_of_node = [_domain_of_node(domains, site) for domains in self.domain_nodes]
 
-    def find(self, gpu: Gpu, priority: float, placement: Placement) -> SpeedGroup:
+    def find(
+        self, gpu: Gpu, priority: float, placement: Placement, memory_bound: float
+    ) -> SpeedGroup:
         """The group for work on these GPUs. A new one has no `limits` yet."""
         if not self.by_priority:
             priority = 0
-        key: Hashable = (id(gpu), priority)
+        key: Hashable = (id(gpu), priority, memory_bound)
         shares = []
         for domain_of_node in self._domain_of_node:
             part = _domain_shares(domain_of_node, placement)
             shares.append(part)
             key = (key, part.domains.tobytes(), part.shares.tobytes())
         if key not in self._by_key:
-            group = SpeedGroup(self._meter, gpu, priority, shares, index=len(self.all))
+            group = SpeedGroup(
+                self._meter, gpu, priority, memory_bound, shares, index=len(self.all)
+            )
             self._by_key[key] = group
             self._keys[group] = key
             self.all.append(group)

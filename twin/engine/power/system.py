@@ -92,9 +92,11 @@ class PowerSystem:
             self._facility = LiveFacility(self._meter, self.spec, busy_w(self._site))
         return self._facility
 
-    def speed_group(self, gpu: Gpu, priority: float, placement: Placement) -> SpeedGroup:
+    def speed_group(
+        self, gpu: Gpu, priority: float, placement: Placement, memory_bound: float = 0.0
+    ) -> SpeedGroup:
         """The group whose speed applies to work on these GPUs."""
-        group = self.groups.find(gpu, priority, placement)
+        group = self.groups.find(gpu, priority, placement, memory_bound)
         if not group.limits:
             limits = [domain.limit_of(group) for domain in self._domains]
             group.set_first_limits(limited_speed(gpu, self.spec.gpu_limit_w), limits)

@@ -1,7 +1,9 @@
 """The control loops that a scenario's `power` section asks for, and the nodes of each domain."""
 
+from typing import Any
+
 from twin.core import masks
-from twin.policies.power.pi_control import Loop
+from twin.policies.power.pi_control import Loop, Speed
 from twin.scenario.cluster import Gpu
 from twin.scenario.power import Control, Cooling, Droop, Power
 from twin.scenario.site import Site
@@ -62,6 +64,15 @@ def limited_speed(gpu: Gpu, limit_w: float | None) -> float:
     swing_w = gpu.compute_power_w - gpu.communication_power_w
     share = (limit_w - gpu.communication_power_w) / swing_w
     return max(float(share ** (1 / gpu.power_exponent)), _MIN_SPEED)
+
+
+def work_rate(speed: Speed, memory_bound: Any) -> Speed:
+    """The rate of compute at a clock speed, if this share of it takes as long at any speed.
+
+    >>> work_rate(0.25, memory_bound=0.5)
+    0.4
+    """
+    return speed / (1 - memory_bound + memory_bound * speed)
 
 
 def domain_nodes(power: Power, site: Site) -> list[list[range]]:

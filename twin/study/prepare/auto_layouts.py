@@ -15,7 +15,7 @@ from twin.policies.placement.domains import Domains
 from twin.policies.placement.locality import Locality
 from twin.policies.placement.packing import ALL_NODES, Request, all_free
 from twin.policies.placement.spares import choose_spares
-from twin.policies.power.loops import limited_speed
+from twin.policies.power.loops import limited_speed, work_rate
 from twin.scenario.scenario import Scenario
 from twin.scenario.site import NodeKind, Placement, Site
 
@@ -60,7 +60,8 @@ class LayoutSearch:
             return wirings[key]
 
         speed = limited_speed(kind.gpu, self._scenario.power.gpu_limit_w)
-        return fastest_layouts(job.profile, gpus, kind.gpu.base, wiring_for, speed)
+        rate = work_rate(speed, job.profile.memory_bound or 0.0)
+        return fastest_layouts(job.profile, gpus, kind.gpu.base, wiring_for, rate)
 
     def _wiring_of(self, placement: Placement) -> Wiring:
         return Wiring.of(self._routes.of(placement), self._routes.spec.latency_ns / SECOND)
