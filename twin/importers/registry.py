@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from twin.core.text import InputFile, read_file
 from twin.importers import model_config
-from twin.importers.benchmarks import nccl_log, step_log
+from twin.importers.benchmarks import limit_sweep, nccl_log, step_log
 from twin.importers.profiles import job_profile, torch_trace
 from twin.importers.telemetry import power_log
 from twin.importers.topology import (
@@ -85,6 +85,12 @@ FORMATS: tuple[Format[Any], ...] = (
     ),
     Format("fault log", fault_log.is_fault_log, fault_log.read_fault_log, fault_log.summarize),
     Format("job trace", job_trace.is_trace, job_trace.read_trace, job_trace.summarize),
+    Format(
+        "sweep of the power limit",
+        limit_sweep.is_limit_sweep,
+        limit_sweep.read_limit_sweeps,
+        limit_sweep.summarize,
+    ),
     Format("log of step times", step_log.is_step_log, step_log.read_step_log, step_log.summarize),
     Format("power log", power_log.is_power_log, power_log.read_power_log, power_log.summarize),
     Format("demand", demand.is_demand, demand.read_demand, demand.summarize),

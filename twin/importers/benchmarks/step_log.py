@@ -80,6 +80,7 @@ _TIME_COLUMNS = (
     _TimeColumn(_names_with_unit("ms"), 1e-3),
     _TimeColumn(_TIME_NAMES, None),
 )
+STEP_TIME_NAMES = [name for column in _TIME_COLUMNS for name in column.names]
 
 
 def is_step_log(text: str) -> bool:

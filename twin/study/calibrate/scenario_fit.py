@@ -10,23 +10,27 @@ import numpy as np
 from twin.core.errors import InputError
 from twin.core.text import InputFile, read_file
 from twin.core.time import SECOND
+from twin.importers.benchmarks.limit_sweep import is_limit_sweep, read_limit_sweeps
 from twin.importers.benchmarks.nccl_log import NcclLog, is_nccl_log, read_nccl_log
 from twin.importers.benchmarks.step_log import is_step_log, read_step_log
 from twin.importers.telemetry.power_log import is_power_log
 from twin.results.folder import require_absent, write_new
 from twin.scenario.scenario import Scenario, resolved_yaml
-from twin.study.calibrate import nccl_fit, power_fit, step_fit
+from twin.study.calibrate import limit_fit, nccl_fit, power_fit, step_fit
+from twin.study.calibrate.limit_fit import MeasuredSweep, SweptJob
 from twin.study.calibrate.step_fit import IsolatedJob, MeasuredStep
 from twin.study.run import prepare
 
 _LARGE_BYTES = 2**24  # jobs move large arrays, so an all-reduce's error is taken from this size up
 _POOR_FIT_ERROR = 0.3  # a larger relative error is warned of
+_ROUNDS = 8  # of fitting steps and sweeps in turn, where each depends on the other
 
 
 @dataclass
 class _Measurements:
     nccl_logs: list[NcclLog] = field(default_factory=list)
     steps: list[MeasuredStep] = field(default_factory=list)
+    sweeps: list[MeasuredSweep] = field(default_factory=list)
     power_logs: list[InputFile] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -62,6 +66,11 @@ def _read_measurements(scenario: Scenario, paths: Sequence[Path]) -> _Measuremen
             nccl_log = read_nccl_log(path, file.text)
             measurements.nccl_logs.append(nccl_log)
             measurements.warnings += nccl_log.warnings
+        elif is_limit_sweep(file.text):
+            content = read_limit_sweeps(file)
+            warnings = measurements.warnings
+            measurements.sweeps += limit_fit.match_jobs(scenario, path, content.sweeps, warnings)
+            warnings += content.warnings
         elif is_step_log(file.text):
             step_log = read_step_log(file)
             measurements.steps += step_fit.match_jobs(scenario, path, step_log.times)
@@ -69,7 +78,10 @@ def _read_measurements(scenario: Scenario, paths: Sequence[Path]) -> _Measuremen
         elif is_power_log(file.text):
             measurements.power_logs.append(file)
         else:
-            remedy = "Give an nccl-tests log, a training log with step times, or a GPU power log."
+            remedy = (
+                "Give an nccl-tests log, a training log with step times, a GPU power log, or a"
+                " table with the columns gpu_limit and throughput at two limits or more."
+            )
             raise InputError("it is not a known measurement.", remedy, str(path))
     return measurements
 
@@ -94,22 +106,35 @@ def _fit(
         power_settings, power_warnings = power_fit.fit(scenario, measurements.power_logs)
         adopt(power_settings, [file.path for file in measurements.power_logs])
         warnings += power_warnings
-    # Steps come last, since their time depends on the fabric and on the speed under a power limit.
-    if measurements.steps:
-        prepared = prepare(scenario.replace(settings))
-        for fitted in step_fit.fit(prepared, measurements.steps, warnings):
-            adopt({fitted.key: fitted.value}, fitted.logs)
+    # A step's time depends on the fabric and on the GPU's power, and a sweep's on the step. Under a
+    # limit, the step also depends on the sweep.
+    is_circular = measurements.steps and measurements.sweeps and scenario.power.gpu_limit_w
+    for _ in range(_ROUNDS if is_circular else 1):
+        job_warnings: list[str] = []
+        if measurements.steps:
+            prepared = prepare(scenario.replace(settings))
+            for fitted in step_fit.fit(prepared, measurements.steps, job_warnings):
+                adopt({fitted.key: fitted.value}, fitted.logs)
+        if measurements.sweeps:
+            prepared = prepare(scenario.replace(settings))
+            for fitted in limit_fit.fit(prepared, measurements.sweeps, job_warnings):
+                adopt({fitted.key: fitted.value}, fitted.logs)
+    warnings += job_warnings
     return settings, sources
 
 
 def _worst_errors(scenario: Scenario, measurements: _Measurements) -> dict[Path, float]:
-    """Find the scenario's worst relative error against each log of all-reduces or steps."""
+    """Find the scenario's worst relative error against each log, except those of power."""
     errors = {log.path: _all_reduce_error(log, scenario) for log in measurements.nccl_logs}
-    if measurements.steps:
+    if measurements.steps or measurements.sweeps:
         prepared = prepare(scenario)
         for step in measurements.steps:
-            error = abs(IsolatedJob(prepared, step).step_s() / step.step_s - 1)
+            error = abs(IsolatedJob(prepared, step.path, step.job_index).step_s() / step.step_s - 1)
             errors[step.path] = max(error, errors.get(step.path, 0))
+        for sweep in measurements.sweeps:
+            swept = SweptJob(prepared, sweep)
+            error = float(np.abs(swept.misses() / swept.measured).max())
+            errors[sweep.path] = max(error, errors.get(sweep.path, 0))
     return errors
 
 

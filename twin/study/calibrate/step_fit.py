@@ -16,7 +16,7 @@ from twin.importers.benchmarks.step_log import StepTime
 from twin.models.job_plan import JobPlan
 from twin.models.llm.layout import ModelLayout
 from twin.policies.placement.packing import all_free
-from twin.policies.power.loops import limited_speed
+from twin.policies.power.loops import limited_speed, work_rate
 from twin.policies.scheduling.admission import PreparedRun
 from twin.scenario.model import FASTEST, SLOWEST
 from twin.scenario.scenario import Scenario
@@ -50,10 +50,10 @@ class FittedSetting(NamedTuple):
 class IsolatedJob:
     """A measured job, alone on the empty cluster, under `power.gpu_limit` but no cap."""
 
-    def __init__(self, prepared: PreparedRun, measured: MeasuredStep) -> None:
+    def __init__(self, prepared: PreparedRun, log_path: Path, job_index: int) -> None:
         self._prepared = prepared
-        self._log_path = measured.path
-        self._profile = prepared.scenario.jobs[measured.job_index]
+        self._log_path = log_path
+        self._profile = prepared.scenario.jobs[job_index]
         self.name = self._profile.name
         if self._profile.parallel == "auto":
             remedy = "Give it the layout of the run that wrote the log."
@@ -68,8 +68,8 @@ class IsolatedJob:
         placement = prepared.placer(all_free(prepared.site), request, gpus, -1)
         assert placement  # an admitted job fits the empty cluster
         self._placement = placement
-        gpu = prepared.site.kind_of(nodes_of(placement)).gpu
-        self._speed = limited_speed(gpu, prepared.scenario.power.gpu_limit_w)
+        self.gpu = prepared.site.kind_of(nodes_of(placement)).gpu
+        self._speed = limited_speed(self.gpu, prepared.scenario.power.gpu_limit_w)
         if self.plan().cut_off:
             raise self.error("cannot reach all its nodes.", "Check fabric.degraded.")
 
@@ -87,12 +87,19 @@ class IsolatedJob:
 
         Checkpoints are left out, as they are from the median of a log.
         """
+        return self.step_s_at(self._speed, None, **changes)
+
+    def step_s_at(self, speed: float, memory_bound: float | None, **changes: float) -> float:
+        """The same at a clock speed, with a memory-bound share or else the job's own."""
+        if memory_bound is None:
+            memory_bound = self._profile.memory_bound or 0.0
+        rate = work_rate(speed, memory_bound)
         plan = self.plan(**changes)
         limited = replace(
             plan,
-            compute_ns=round(plan.compute_ns / self._speed),
-            straggle_ns=round(plan.straggle_ns / self._speed),
-            overlap_ns=round(plan.overlap_ns / self._speed),
+            compute_ns=round(plan.compute_ns / rate),
+            straggle_ns=round(plan.straggle_ns / rate),
+            overlap_ns=round(plan.overlap_ns / rate),
         )
         return limited.period_ns / SECOND
 
@@ -133,7 +140,7 @@ def fit(
     for step in measured:
         steps_by_job[step.job_index].append(step)
     for index, steps in steps_by_job.items():
-        job = IsolatedJob(prepared, steps[0])
+        job = IsolatedJob(prepared, steps[0].path, index)
         step_s = median(step.step_s for step in steps)
         logs = [step.path for step in steps]
         layout = job.plan().layout
