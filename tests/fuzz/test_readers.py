@@ -149,6 +149,7 @@ SAMPLES = {
         trace,
     ),
     "model config": (json.dumps(CONFIG), inspect),
+    "limits": ("job,gpu_limit,throughput\na,400 W,1.5\na,700,2\n", inspect),
     "dates": (f"submit;gpus;start;end\n{DAY}0:00;8;{DAY}1:00;{DAY}5:00\n", inspect, trace),
     "sacct": (
         "JobID|User|State|Submit|Start|End|Elapsed|Timelimit|AllocTRES\n"
