@@ -118,3 +118,11 @@ def test_growth_too_slow_for_any_simulation_is_left_to_the_theory(simulate):
     keys = BRIEF | {"power.control.delay": "1.5 s", "power.control.gain": 0.01}
     run = simulate(FLEET, keys, stress_test_iterations=600)
     assert "Believe the theory: the oscillation needs about" in run_answer(run).findings[1]
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(0.15, "calm"), (0.6, "locked")])
+def test_theory_knows_that_a_command_above_the_gpu_limit_changes_nothing(simulate, gain, verdict):
+    keys = {"cluster.gpu.power_exponent": 2.5, "power.gpu_limit": "600 W", "power.cap": "13 kW"}
+    keys |= {"power.control.delay": "1.7 s", "power.control.gain": gain}
+    power = simulate(FLEET, keys | {"duration": "150 s", "warmup": "100 s"}).summary["power"]
+    assert (power["verdict"], power["stability"]["verdict"]) == (verdict, verdict)

@@ -53,11 +53,16 @@ def stability_problems(
         else:
             worst_w = controller.domain.worst_w()
             shares = np.ones(len(groups))
-        job_groups, base_w = _job_groups(jobs, groups, shares, worst_w)
+        inside = [group for group in groups if group.gpus and shares[group.index]]
+        top_speed = max((group.limits[GPU_LIMIT] for group in inside), default=1.0)
+        job_groups, base_w = _job_groups(jobs, groups, shares, worst_w, top_speed)
         if job_groups:
             loop = controller.loop
             cap_w = max(loop.setpoint_w, _LEAST_CAP * loop.scale_w)
-            yield key, StabilityProblem(job_groups, base_w, cap_w, _linear_loop(loop, cap_w))
+            yield (
+                key,
+                StabilityProblem(job_groups, base_w, cap_w, _linear_loop(loop, cap_w, top_speed)),
+            )
 
 
 def _busiest_domain(
@@ -73,18 +78,25 @@ def _busiest_domain(
 
 
 def _job_groups(
-    jobs: Sequence[IteratingJob], groups: list[SpeedGroup], shares: Floats, worst_w: float
+    jobs: Sequence[IteratingJob],
+    groups: list[SpeedGroup],
+    shares: Floats,
+    worst_w: float,
+    top_speed: float,
 ) -> tuple[list[JobGroup], float]:
-    """The kinds of job in a domain, under the GPU limit, and the draw while none computes."""
+    """The kinds of job in a domain, and the draw while none computes.
+
+    The theory has one top speed. Kinds of GPU that the limit slows further count as slower GPUs.
+    """
     counts = Counter[tuple[float, ...]]()  # by a `JobGroup`'s other fields
     for group in groups:  # work without iterations is one job that always computes
         swing_w = group.steady_swing_w * shares[group.index]
-        drawn = group.limits[GPU_LIMIT] ** group.exponent
+        drawn = (group.limits[GPU_LIMIT] / top_speed) ** group.exponent
         worst_w -= swing_w * (1 - drawn)
         counts[swing_w * drawn, group.exponent, 1.0, 0.0, 0.0] += 1
     for ledger, plan, jitter in jobs:
         group = ledger.group
-        speed = group.limits[GPU_LIMIT]
+        speed = group.limits[GPU_LIMIT] / top_speed
         swing_w = ledger.swing_w * shares[group.index]
         drawn = speed**group.exponent
         worst_w -= swing_w * (1 - drawn + ledger.gpu.overshoot_share)
@@ -102,7 +114,7 @@ def _job_groups(
     )
 
 
-def _linear_loop(loop: Loop, cap_w: float) -> LinearLoop:
+def _linear_loop(loop: Loop, cap_w: float, top_speed: float) -> LinearLoop:
     control = loop.control
     window_ns = control.poll_ns if control.sensor == "average" else 0
     update_ns = 0
@@ -112,7 +124,8 @@ def _linear_loop(loop: Loop, cap_w: float) -> LinearLoop:
     return LinearLoop(
         gain=control.gain * cap_w / loop.scale_w,
         integral_gain=control.integral_gain,
-        min_speed=control.min_speed,
+        min_speed=min(control.min_speed, top_speed),
+        top_speed=top_speed,
         poll_s=control.poll_ns / SECOND,
         window_s=window_ns / SECOND,
         update_s=update_ns / SECOND,

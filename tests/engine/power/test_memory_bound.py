@@ -40,12 +40,12 @@ def test_a_long_run_agrees_with_a_stepped_one(simulate, power):
     assert fast["power"]["energy_j"] == approx(stepped["power"]["energy_j"], rel=0.01)
 
 
-def test_theory_follows_the_longer_period_and_the_weaker_pull(simulate):
-    keys = {"cluster.gpu.power_exponent": 2.5, "power.gpu_limit": "600 W", "power.cap": "12 kW"}
-    keys |= {"power.control.delay": "1.6 s", "jobs.j.jitter": 0.03, "jobs.j.memory_bound": 0.7}
-    summary = simulate(FLEET, keys | {"duration": "60 s", "warmup": "10 s"}).summary
+def test_theory_follows_the_shorter_period_and_the_weaker_pull(simulate):
+    keys = {"cluster.gpu.power_exponent": 2.5, "power.cap": "12 kW", "power.control.delay": "1.6 s"}
+    keys |= {"jobs.j.jitter": 0.03, "jobs.j.memory_bound": 0.7, "power.control.gain": 0.3}
+    summary = simulate(FLEET, keys | {"duration": "30 s", "warmup": "5 s"}).summary
     theory = summary["power"]["stability"]
     assert theory["period_s"] == approx(summary["jobs"]["mean_step_s"], rel=0.015)
-    for factor, locks in ((0.5, False), (2.5, True)):
+    for factor, locks in ((0.6, False), (4, True)):
         gain = {"power.control.gain": factor * theory["critical_gain"]}
         assert (simulate(FLEET, keys | gain).summary["power"]["r1"] > 0.5) == locks

@@ -44,6 +44,7 @@ class LinearLoop:
     integral_gain: float  # the same, for each second of it
     min_speed: float
     poll_s: float
+    top_speed: float = 1.0  # that a GPU limit allows; a higher command changes nothing
     window_s: float = 0.0  # of which a reading is the mean
     update_s: float = 0.0  # between new readings; 0 if each poll gets one
     delay_s: float = 0.0
@@ -84,7 +85,7 @@ class LinearLoop:
         samples, late_share = self._read_back_delay()
         read_back = np.exp(-samples * step) * (1 - late_share + late_share * np.exp(-step))
         if self.window_s > self._sample_s:  # the window averages several commands
-            read_back *= window / hold
+            read_back = read_back * window / hold
         return np.asarray(forward / (1 + direct_gain * law * read_back), dtype=np.complex128)
 
     def phase_crossover(self, direct_gain: float) -> PhaseCrossover:

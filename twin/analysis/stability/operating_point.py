@@ -5,7 +5,7 @@ speed.
 
 Method: the total power of independent jobs is taken as normal. The steady speed is the one that the
 control law returns on average for that power, found by a bracketed root search. The command is
-clipped to (min_speed, 1), so the loop's gain counts only for the share of time between the two.
+clipped to (min_speed, top_speed), so the loop's gain counts only for the time between the two.
 """
 
 import math
@@ -52,13 +52,16 @@ class OperatingPoint:
         self._base_w = base_w
         self._cap_w = cap_w
         self._iterates = groups.other_s > 0
-        self._ripple_gains = loop.ripple_gains(math.tau / self._time_scale_s(1))
+        self._ripple_gains = loop.ripple_gains(math.tau / self._time_scale_s(loop.top_speed))
 
-        unthrottled = self._error(1.0)
+        unthrottled = self._error(loop.top_speed)
         self.headroom_w = -unthrottled.mean * cap_w
         self._headroom_deviations = 0.0
         if unthrottled.deviation:
-            self._headroom_deviations = -unthrottled.mean / unthrottled.deviation
+            least_error = 0.0  # at which the loop slows anything
+            if self._ripple_gains.control and (unthrottled.mean <= 0 or not loop.integral_gain):
+                least_error = (1 - loop.top_speed) / self._ripple_gains.control
+            self._headroom_deviations = (least_error - unthrottled.mean) / unthrottled.deviation
 
         command = self._settle(loop, unthrottled)
         self.speed = command.mean
@@ -143,9 +146,10 @@ class OperatingPoint:
 
     def _settle(self, loop: LinearLoop, unthrottled: _Error) -> _Command:
         """Find the steady speed, and how often the command is clipped there."""
-        highest_w = self._base_w + (self._groups.jobs * self._groups.swing_w).sum()
+        groups = self._groups
+        highest_w = self._base_w + groups.jobs @ (groups.swing_w * loop.top_speed**groups.exponent)
         if highest_w <= self._cap_w * (1 + 1e-12):  # the cap is out of reach, whatever the phases
-            return _Command(1.0, acting_share=0.0, saturated_share=0.0)
+            return _Command(loop.top_speed, acting_share=0.0, saturated_share=0.0)
         if loop.integral_gain:
             return self._settle_with_integral(loop, unthrottled)
         return self._settle_proportional(loop)
@@ -155,19 +159,21 @@ class OperatingPoint:
 
         def command_at(speed: float) -> _Command:
             error = self._error(speed)
-            return _clip(1 - loop.gain * error.mean, loop.gain * error.deviation, loop.min_speed)
+            return _clip(1 - loop.gain * error.mean, loop.gain * error.deviation, loop)
 
-        speed = _find_speed(lambda speed: speed - command_at(speed).mean, loop.min_speed)
+        speed = _find_speed(lambda speed: speed - command_at(speed).mean, loop)
         return command_at(speed)._replace(mean=speed)
 
     def _settle_with_integral(self, loop: LinearLoop, unthrottled: _Error) -> _Command:
         """The integral holds the mean power at the cap, or rests at one of its limits."""
-        speed = 1.0
+        speed = loop.top_speed
+        commanded = 1.0  # by the integral alone
         if unthrottled.mean > 0:
-            speed = _find_speed(lambda speed: self._error(speed).mean, loop.min_speed)
+            speed = _find_speed(lambda speed: self._error(speed).mean, loop)
+            commanded = speed
         error = self._error(speed)
         gain = self._ripple_gains.control
-        command = _clip(speed - gain * error.mean, gain * error.deviation, loop.min_speed)
+        command = _clip(commanded - gain * error.mean, gain * error.deviation, loop)
         return command._replace(mean=speed)
 
     def _linearise(self) -> tuple[float, SpectralLines | None]:
@@ -207,35 +213,36 @@ def _runaway_factor(headroom_deviations: float) -> float:
     return least / math.erfc(tail)
 
 
-def _clip(mean: float, deviation: float, min_speed: float) -> _Command:
-    """Clip a normally distributed command to (min_speed, 1)."""
+def _clip(mean: float, deviation: float, loop: LinearLoop) -> _Command:
+    """Clip a normally distributed command to (min_speed, top_speed)."""
     deviation = max(deviation, 1e-12)
-    low = (min_speed - mean) / deviation
-    high = (1 - mean) / deviation
+    low = (loop.min_speed - mean) / deviation
+    high = (loop.top_speed - mean) / deviation
     share_below = math.erfc(-low / math.sqrt(2)) / 2
     share_above = math.erfc(high / math.sqrt(2)) / 2
     share_inside = max(1 - share_below - share_above, 0.0)
     density_gap = (math.exp(-low * low / 2) - math.exp(-high * high / 2)) / math.sqrt(math.tau)
+    clipped = share_below * loop.min_speed + share_above * loop.top_speed
     return _Command(
-        mean=share_below * min_speed + share_above + share_inside * mean + deviation * density_gap,
+        mean=clipped + share_inside * mean + deviation * density_gap,
         acting_share=share_inside,
         saturated_share=share_below,
     )
 
 
-def _find_speed(rising: Callable[[float], float], min_speed: float) -> float:
-    """The speed at which a rising function is zero, or else the nearer of min_speed and 1.
+def _find_speed(rising: Callable[[float], float], loop: LinearLoop) -> float:
+    """The speed at which a rising function is zero, or else the nearer end of the loop's range.
 
     This is the Illinois variant of the method of false position.
     """
-    other = min_speed
+    other = loop.min_speed
     at_other = rising(other)
-    latest = 1.0
+    latest = loop.top_speed
     at_latest = rising(latest)
     if at_latest <= 0:
-        return 1.0
+        return latest
     if at_other >= 0:
-        return min_speed
+        return other
     for _ in range(_MOST_ROOT_STEPS):
         speed = latest - at_latest * (latest - other) / (at_latest - at_other)
         value = rising(speed)

@@ -112,7 +112,7 @@ def _draw_points(panel: Axes, points: pd.DataFrame) -> list[Line2D]:
 def _draw_site(panel: Axes, site: "pd.Series[Any]", theory: Stability) -> Line2D:
     if theory["margin"]:
         ends = [site.y, site.y * theory["margin"]]
-        line = {"color": "black", "linewidth": 1.2, "clip_on": False}
+        line: dict[str, Any] = {"color": "black", "linewidth": 1.2, "clip_on": False}
         panel.plot([site.x, site.x], ends, marker="_", markevery=[1], markersize=10, **line)
     [star] = panel.plot(
         site.x,
