@@ -47,7 +47,7 @@ class Datacenter:
         site = prepared.site
         meter = Meter(env, site.idle_w)
         trace = PowerTrace(meter, metered_as, busy_w(site), *measured_ns)
-        power = PowerSystem(meter, site, power_specs, prepared.plugins)
+        power = PowerSystem(meter, site, power_specs, prepared.plugins, trace.swing_losses)
         has_pauses = any(event.pause_ns for event in prepared.scenario.events)
         return cls(
             env=env,

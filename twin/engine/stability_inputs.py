@@ -46,7 +46,8 @@ def stability_problems(
     """A problem for each loop that can bind, with the loop's key. Each is taken on its own."""
     groups = power.groups.all
     for key, controller in power.controllers.items():
-        if controller.loop.control.custom or not controller.can_bind():
+        loop = controller.domain.loop_on_nodes(controller.loop)
+        if not loop or loop.control.custom or not controller.can_bind():
             continue
         if isinstance(key, int):
             worst_w, shares = _busiest_domain(jobs, groups, controller, kind=key)
@@ -57,7 +58,6 @@ def stability_problems(
         top_speed = max((group.limits[GPU_LIMIT] for group in inside), default=1.0)
         job_groups, base_w = _job_groups(jobs, groups, shares, worst_w, top_speed)
         if job_groups:
-            loop = controller.loop
             cap_w = max(loop.setpoint_w, _LEAST_CAP * loop.scale_w)
             yield (
                 key,

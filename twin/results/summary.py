@@ -107,6 +107,7 @@ class PowerFigures(PowerLevels, Swing):
     stability: Stability | None
     worst_case: WorstCase | None
     domains: list[DomainFigures]
+    cap_at: NotRequired[str]  # "meter", if the cap and the time over it are of the meter's power
 
 
 class FacilityFigures(PowerLevels):

@@ -11,6 +11,7 @@ from twin.engine.simulation import Simulation
 from twin.engine.summary.accuracy import accuracy_warnings
 from twin.engine.summary.jobs import job_mfu
 from twin.engine.summary.layouts import jobs_with_split_groups
+from twin.engine.summary.power import meter_warnings
 from twin.results.grid import breaks_on_failure
 from twin.results.outcomes import JobState
 from twin.results.summary import (
@@ -50,6 +51,7 @@ def warnings(
         *_of_split_groups(run),
         *_of_elastic_restart(run),
         *_of_site_cap(run),
+        *meter_warnings(run.datacenter),
         *_of_grid_limits(run),
         *_of_domain_caps(run, power),
         *_of_battery_charge(facility),
@@ -184,7 +186,7 @@ def _of_impossible_speed(run: Simulation) -> Iterator[str]:
 
 
 def _of_site_cap(run: Simulation) -> Iterator[str]:
-    capped = run.datacenter.trace.waveform.series().dropna(subset="cap_w")
+    capped = run.datacenter.trace.capped.series().dropna(subset="cap_w")
     for _, under_one_cap in capped.groupby(capped.cap_w.round()):
         mean_w = np.average(under_one_cap.mean_w, weights=under_one_cap.span_s)
         cap_w = under_one_cap.cap_w.iloc[0]
@@ -238,7 +240,7 @@ def _of_stored_heat(
     if not cooling or not facility["pue"]:
         return
     heat_j = defined(power["energy_j"]) + (facility["floor_j"] or 0)
-    steady_pue = 1 + 1 / cooling.cop + (facility["battery_loss_j"] or 0) / heat_j
+    steady_pue = run.prepared.scenario.power.steady_pue + (facility["battery_loss_j"] or 0) / heat_j
     if abs(facility["pue"] - steady_pue) > _MUCH_STORED * steady_pue:
         yield (
             f"Cooling lags the load, and this run is too short for it to catch up. PUE is"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from twin.core import masks
+from twin.models.facility.cooling import sensed_rises_k
 from twin.policies.power.pi_control import Loop, Speed
 from twin.scenario.cluster import Gpu
 from twin.scenario.power import Control, Cooling, Droop, Power
@@ -37,9 +38,7 @@ def _droop_loop(droop: Droop, site: Site) -> Loop:
 def _temperature_loop(cooling: Cooling, limit_c: float, site: Site) -> Loop:
     """A temperature is a mix of lagged powers, so its limit is a cap with an error in kelvin."""
     stages = (cooling.chip, cooling.coolant, cooling.room)
-    # A stage's temperature is its own rise and those of the stages further out.
-    sensed = ("chip", "coolant", "room").index(cooling.sensor)
-    rises_k = [0.0] * sensed + [stage.rise_k for stage in stages[sensed:]]
+    rises_k = sensed_rises_k(cooling)
     total_k = sum(rises_k) or 1e-9
     per_kelvin_w = busy_w(site) / total_k
     settings = {

@@ -32,7 +32,8 @@ class Loop:
     setpoint_w: float
     scale_w: float
     control: Control
-    mix: tuple[float, ...] = ()  # of the stages in the reading; by default the last alone
+    # A temperature's share of each thermal stage. Its readings have passed through them already.
+    mix: tuple[float, ...] = ()
 
     def steady_speed(self, speed: Speed, mean_w: Watts, variance: Watts, slope_w: Watts) -> Speed:
         """Take a Newton step towards the mean speed that the loop holds over independent jobs.
@@ -131,6 +132,8 @@ class PiControl:
         return not (is_warm or np.any(self._integral))
 
     def _weights_over(self, elapsed_ns: int) -> list[float]:
+        if self.loop.mix:
+            return []
         return [lag_weight(elapsed_ns, lag_ns) for lag_ns in self.loop.control.thermal_stages_ns]
 
     def _through_stages(self, watts: Watts, weights: list[float]) -> Watts:
@@ -140,8 +143,6 @@ class PiControl:
         for index, weight in enumerate(weights):
             watts = stages_w[index] + weight * (watts - stages_w[index])
             stages_w[index] = watts
-        if self.loop.mix:
-            return sum(share * each for share, each in zip(self.loop.mix, stages_w, strict=True))
         return watts
 
 

@@ -179,6 +179,8 @@ def waits(run: Record) -> str:
 def _power(run: Record) -> str:
     power = run.summary["power"]
     text = f"Power averaged {watts(power['mean_w'])} and peaked at {watts(power['peak_w'])}"
+    if "cap_at" in power:  # the meter's finding gives the cap
+        return f"{text}."
     caps_w = run.power.cap_w
     cap_changed = caps_w.round().nunique(dropna=False) > 1
     if cap_changed:

@@ -56,7 +56,8 @@ def service_limit_warnings(scenario: Scenario) -> list[str]:
 
 
 def _faults(power: Power, site: Site, plugins: Plugins) -> Faults:
-    yield from _cap_faults((), power.cap_w, site.idle_w, power.control, plugins)
+    idle_reading_w = site.idle_w * (power.steady_pue if power.caps_the_meter else 1)
+    yield from _cap_faults((), power.cap_w, idle_reading_w, power.control, plugins)
     for index, domains in enumerate(domain_nodes(power, site)):
         kind = power.domains[index]
         most_idle_w = max(idle_w(site, nodes) for nodes in domains)
@@ -78,9 +79,15 @@ def _cap_faults(
 
 
 def _floor_faults(power: Power, site: Site) -> Faults:
-    most_w = min(busy_w(site), power.cap_w or NO_CAP_W)
+    cap_w = power.cap_w or NO_CAP_W
+    what = "the cap"
+    if power.caps_the_meter and power.cooling:
+        cap_w /= power.steady_pue
+        what = "what the cap leaves after cooling"
+    most_w = min(busy_w(site), cap_w)
     if power.floor and power.floor.level_w > most_w:
-        what = "the cap" if most_w == power.cap_w else "the most that the site can draw"
+        if most_w < cap_w:
+            what = "the most that the site can draw"
         cause = f"is {roughly(power.floor.level_w, POWER)}, above {what}, {roughly(most_w, POWER)}."
         yield ("floor", "level"), InputError(cause, "Lower the floor.")
 
