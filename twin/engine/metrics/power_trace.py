@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+from twin.analysis.bill import Bill
 from twin.analysis.facility import Facility
 from twin.analysis.grid_check import GridCheck
 from twin.analysis.signals.breaches import Breaches
@@ -14,6 +15,7 @@ from twin.core.time import SECOND
 from twin.engine.metrics.stretches import SteadyStretches
 from twin.engine.power.meter import Meter
 from twin.models.facility.chain import SwingLosses
+from twin.models.tariff import Rates
 from twin.results.summary import PowerLevels, Swing
 from twin.scenario.power import Power
 
@@ -43,8 +45,12 @@ class PowerTrace:
         self.grid = GridCheck(spec, busy_w, start_ns) if spec.grid else None
         if self.grid and not start_ns:
             self.grid.rest_before(meter.power_w)
+        self.bill: Bill | None = None
         self.raster = pd.DataFrame({"name": [], "time_s": []})
         self.peak_w = 0.0  # in the warm-up too
+
+    def open_bill(self, rates: Rates) -> None:
+        self.bill = Bill(rates)
 
     def set_cap(self, cap_w: float | None) -> None:
         self.flush()
@@ -87,6 +93,8 @@ class PowerTrace:
         if counts:
             self.waveform.add(piece, self._cap_w)
             self.breaches.add(at_the_utility if self._caps_the_meter else piece, self._cap_w)
+            if self.bill:
+                self.bill.add(at_the_utility)
 
     @property
     def capped(self) -> Waveform:

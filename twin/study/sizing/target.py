@@ -13,7 +13,10 @@ from twin.results.tidy import Summary, figures
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _KEY_SIGN_LIMIT = re.compile(r"\s*([\w.-]+)\s*([<>]=?)\s*(\S.*?)\s*")
-_FLATTERED_BY_AN_EARLY_END = ("simulated_s", "utilization", "jct_s", "energy_j", "cost.total")
+_FLATTERED_BY_AN_EARLY_END = (
+    *("simulated_s", "utilization", "jct_s", "energy_j", "cost.total", "cost.all_in"),
+    *("bill.total", "bill.energy", "bill.demand", "bill.kwh", "carbon_kg"),
+)
 
 
 @dataclass(frozen=True)
