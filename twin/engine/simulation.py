@@ -6,6 +6,7 @@ from functools import partial
 from twin.core import interrupt
 from twin.core.errors import InputError
 from twin.core.time import LONGEST
+from twin.engine.billing import Billing
 from twin.engine.cluster.failures import NodeFailures
 from twin.engine.cluster.node_pool import NodePool
 from twin.engine.cluster.scheduler import Scheduler
@@ -66,6 +67,9 @@ class Simulation:
             self.sampler = Sampler(prepared, self.datacenter, fleet, self.runner.running, settings)
         else:
             self.runner = JobRunner(prepared, self.datacenter, self.ledger, Training)
+        self.billing: Billing | None = None
+        if prepared.rates:
+            self.billing = Billing(prepared.rates, prepared.site, self.datacenter, self.runner)
         pool = NodePool(prepared.site, prepared.spares, self.ledger)
         self.scheduler = Scheduler(
             prepared, self.datacenter, pool, self.runner, self.ledger, self._on_drained
@@ -144,6 +148,8 @@ class Simulation:
             service.ledger().end_warmup()
         if self.sampler:
             self.sampler.end_warmup()
+        if self.billing:
+            self.billing.end_warmup()
         self._extend_timeline()
 
     def _balance(self) -> Balance:
@@ -183,6 +189,8 @@ class Simulation:
         for job in list(self.runner.running):
             self.runner.stop(job, StopReason.END_OF_RUN)
         self.scheduler.waits.close()
+        if self.billing:
+            self.billing.close()
         self.datacenter.trace.flush()
         final = self._balance()
         reached = {name: self.ledger.in_hindsight(mark) for name, mark in self.marks.items()}

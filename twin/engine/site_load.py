@@ -54,12 +54,17 @@ class SiteLoad:
         self.with_largest_job: HeaviestLoad | None = None  # the heaviest while such a job ran
         self._largest_job_w = 0.0  # above idle, while it computes
         self._largest_jobs = 0  # that are running, of that size
+        self._service_listeners: list[Callable[[list[Placement], float], None]] = []
         self._add(0.0)
 
     def listen(self, listener: Callable[[float], None]) -> None:
         """Call `listener` with the most that the site can draw, now and at every change."""
         self._listeners.append(listener)
         listener(self._worst_w)
+
+    def listen_to_services(self, listener: Callable[[list[Placement], float], None]) -> None:
+        """Call `listener` with the services' GPUs and their draw above idle, at every change."""
+        self._service_listeners.append(listener)
 
     def count_job(self, change: int, ledger: JobLedger, plan: JobPlan) -> None:
         """Note that a job gets (+1) or gives back (−1) its GPUs."""
@@ -100,6 +105,9 @@ class SiteLoad:
         self._stretches.end_stretch()
         new_w = sum(part.extra_w for part in new_parts)
         self._add(new_w - sum(part.extra_w for part in old_parts))
+        for listener in self._service_listeners:
+            all_w = sum(part.extra_w for parts in self._service_parts.values() for part in parts)
+            listener([each.placement for each in self._services.values()], all_w)
         return new_w
 
     def _parts_by_gpu_kind(self, load: ServiceLoad) -> list[_ServicePart]:

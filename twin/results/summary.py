@@ -107,7 +107,7 @@ class PowerFigures(PowerLevels, Swing):
     stability: Stability | None
     worst_case: WorstCase | None
     domains: list[DomainFigures]
-    cap_at: NotRequired[str]  # "meter", if the cap and the time over it are of the meter's power
+    cap_at: NotRequired[str]  # "it" or "meter": the power that the cap holds; older runs lack it
 
 
 class FacilityFigures(PowerLevels):
@@ -184,6 +184,32 @@ class Cost(TypedDict):
 
     total: float | None
     per_useful_gpu_hour: float | None
+    # With the bill and the battery's price, as far as the scenario has them.
+    all_in: NotRequired[float]
+    all_in_per_useful_gpu_hour: NotRequired[float | None]
+
+
+class MonthFigures(TypedDict):
+    """The part of one calendar month that a run covers."""
+
+    name: str
+    share: float  # of the month
+    peak_w: float  # the highest mean over a quarter of an hour
+    demand: float | None
+
+
+class BillFigures(TypedDict):
+    """The electricity bill: by its charges, and by who caused it. Each set sums to `total`."""
+
+    energy: float | None
+    demand: float | None
+    total: float | None
+    jobs: float | None
+    services: float | None
+    idle: float | None
+    per_useful_gpu_hour: float | None
+    kwh: float
+    months: list[MonthFigures]
 
 
 class Accuracy(TypedDict):
@@ -256,7 +282,16 @@ class Summary(TypedDict):
     accuracy: NotRequired[Accuracy]  # older run folders lack it
     backtest: NotRequired[Backtest]  # if a policy schedules jobs that have recorded starts
     layouts: NotRequired[list[LayoutRanking]]  # if a job with `parallel: auto` ran
+    bill: NotRequired[BillFigures]  # only a run with a tariff has these three
+    carbon_kg: NotRequired[float | None]
+    carbon_kg_per_useful_gpu_hour: NotRequired[float | None]
     seeds: NotRequired[dict[str, Any]]  # `repeat` adds the figures over all seeds
+
+
+def caps_the_meter(summary: Summary) -> bool:
+    """Whether the site's cap, and the time over it, are of the power at the meter."""
+    power = summary["power"]
+    return power.get("cap_at") == "meter" and power["cap_w"] is not None
 
 
 def defined(figure: T | None) -> T:

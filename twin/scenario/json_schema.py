@@ -35,6 +35,7 @@ from twin.scenario.catalog import CATALOG
 from twin.scenario.cluster import GpuName
 from twin.scenario.fields import Section, key_of
 from twin.scenario.scheduler import Scheduler
+from twin.scenario.tariff import CARBON_INTENSITY
 from twin.scenario.validation_errors import written_limit
 
 Schema = dict[str, Any]
@@ -58,6 +59,7 @@ QUANTITIES = (
     Quantity(ENERGY, "50 kWh", "[A-Za-z]*([jJ](oules?)?|[wW] ?h)"),
     Quantity(TEMPERATURE, "20 C", "[^0-9]+"),
     Quantity(RISE, "15 K", "[^0-9]+"),
+    Quantity(CARBON_INTENSITY, "400 g/kWh", "[A-Za-z].*/.*[wW] ?[hH]"),
 )
 _NUMBER_PATTERN = r"^\s*[-+]?[0-9.][0-9.,_' ]*([eE][-+]?[0-9]+)?\s*"
 _LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}

@@ -51,6 +51,7 @@ from twin.scenario.site_rules import (
     without_nulls,
 )
 from twin.scenario.storage import Storage
+from twin.scenario.tariff import Tariff, Zone
 from twin.scenario.trace import Trace
 from twin.scenario.workload import Kind, Workload
 from twin.scenario.yaml_writer import to_yaml
@@ -88,7 +89,9 @@ class Scenario(Section):
     seed: Annotated[Whole, Field(lt=_SEED_LIMIT)] = 0
     """The seed of every random draw."""
     start_date: Date | None = None
-    """The day on which the run starts. It is used to give finish dates."""
+    """The day at whose midnight the run starts. Finish dates and the `tariff` use it."""
+    timezone: Zone = "UTC"
+    """The site's time zone, such as `Europe/Berlin`. The `tariff` follows its clock."""
     duration_ns: Span | None = None
     """The length of the run. Default: until no batch job can run any more."""
     warmup_ns: Time = 0
@@ -103,6 +106,8 @@ class Scenario(Section):
     """The shared storage. Default: never a bottleneck."""
     power: Power = Field(default_factory=Power)
     """Power caps, cooling and mitigations. Default: no cap."""
+    tariff: Tariff | None = None
+    """The price of power, and its carbon. Default: no bill."""
     failures: Failures | None = None
     """Node failures. Default: none."""
     scheduler: Scheduler = Field(default_factory=Scheduler)

@@ -21,6 +21,7 @@ from twin.study.prepare.model_jobs import lay_out_models
 from twin.study.prepare.outages import read_outages
 from twin.study.prepare.power import check_power, service_limit_warnings
 from twin.study.prepare.run_limits import require_feasible
+from twin.study.prepare.tariff import read_rates
 from twin.study.prepare.workload import read_work
 from twin.study.report import Reported
 
@@ -71,12 +72,13 @@ def prepare(scenario: Scenario) -> PreparedRun:
     _check_policy(scenario, plugins)
     check_power(scenario, plugins)
     warnings += service_limit_warnings(scenario)
+    rates = read_rates(scenario, warnings)
     scenario = read_outages(scenario, warnings)
     layout = read_layout(scenario, warnings)
     scenario, jobs = read_work(scenario, warnings)
     with fabric_errors_located(scenario):
         jobs = lay_out_models(scenario, layout, jobs, warnings)
-        prepared = PreparedRun(scenario, layout, jobs, warnings, plugins)
+        prepared = PreparedRun(scenario, layout, jobs, warnings, plugins, rates)
     require_feasible(prepared)
     return prepared
 

@@ -81,6 +81,7 @@ class JobRunner:
         self._ledger = ledger
         self._make_training = make_training
         self._listeners: list[Listener] = []
+        self._attempt_listeners: list[Callable[[int, Training], None]] = []
 
         self.running: dict[int, Training] = {}  # the jobs that hold GPUs
         self.outcomes: dict[int, Outcome] = {}
@@ -101,6 +102,10 @@ class JobRunner:
     def listen(self, listener: Listener) -> None:
         """Call `listener` with the job and its new state, whenever a job gives its GPUs back."""
         self._listeners.append(listener)
+
+    def listen_to_attempts(self, listener: Callable[[int, Training], None]) -> None:
+        """Call `listener` with the job and its attempt, whenever one ends."""
+        self._attempt_listeners.append(listener)
 
     def start(self, job: int, placement: Placement, on_failed_node: bool) -> None:
         """Start an attempt. On a node whose failure is not yet detected, it hangs at once."""
@@ -277,6 +282,8 @@ class JobRunner:
     def _record(self, job: int, state: JobState, preempted: bool = False) -> None:
         """Take a job out of the register, and add this attempt to its outcome."""
         training = self.running.pop(job)
+        for listener in self._attempt_listeners:
+            listener(job, training)
         if self._by_node:
             self._by_node.remove(job)
         attempt = training.attempt

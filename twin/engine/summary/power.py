@@ -36,6 +36,7 @@ def power_figures(
         **datacenter.trace.levels(),
         **datacenter.trace.swing(datacenter.jobs_were_coupled),
         "cap_w": _mean_cap_w(datacenter),
+        "cap_at": "meter" if power.spec.caps_the_meter else "it",
         "over_cap_s": None,
         "scatter_gpu_s": None,
         "slowed_by": _slowed_by(run),
@@ -45,8 +46,6 @@ def power_figures(
     }
     if "cap" in power.controllers:
         figures["over_cap_s"] = datacenter.trace.capped.over_cap_ns / SECOND
-        if power.spec.caps_the_meter:
-            figures["cap_at"] = "meter"
     if power.spec.scatter:
         figures["scatter_gpu_s"] = run.ledger.scattered_ns / SECOND
     is_swinging = figures["verdict"] in UNSTABLE_VERDICTS

@@ -2,7 +2,7 @@
 
 from twin.core.time import HOUR, SECOND
 from twin.engine.simulation import Simulation
-from twin.engine.summary import jobs, power, tables
+from twin.engine.summary import bill, jobs, power, tables
 from twin.engine.summary.accuracy import accuracy
 from twin.engine.summary.assumptions import assumptions
 from twin.engine.summary.layouts import layout_rankings
@@ -28,9 +28,9 @@ def make_record(
         run.prepared, run.runner.outcomes, run.scheduler.waits, run.marks["end"].time_ns
     )
     return Record(
-        summary,
+        bill.with_bill(summary, run),
         resolved_yaml(run.prepared.scenario),
-        jobs=jobs_table.drop(columns=columns_left_out),
+        jobs=bill.with_job_bills(jobs_table, run).drop(columns=columns_left_out),
         ledger=tables.ledger_table(run.timeline).drop(columns=columns_left_out),
         services=tables.services_table(run.scheduler.services),
         links=tables.links_table(run),

@@ -76,13 +76,13 @@ def work_rate(speed: Speed, memory_bound: Any) -> Speed:
 
 def domain_nodes(power: Power, site: Site) -> list[list[range]]:
     """For each item of `power.domains`, the nodes of each of its domains."""
-    group_nodes = dict(zip((group.name for group in site.groups), _group_nodes(site), strict=True))
+    by_group = dict(zip((group.name for group in site.groups), group_nodes(site), strict=True))
     by_name: dict[str, list[range]] = {}
     for kind in power.domains:
         if kind.within:
             parents = by_name[kind.within]
         elif kind.group:
-            parents = [group_nodes[kind.group]]
+            parents = [by_group[kind.group]]
         else:
             parents = [range(site.node_count)]
         domains = []
@@ -93,7 +93,8 @@ def domain_nodes(power: Power, site: Site) -> list[list[range]]:
     return list(by_name.values())
 
 
-def _group_nodes(site: Site) -> list[range]:
+def group_nodes(site: Site) -> list[range]:
+    """The nodes of each of the site's groups."""
     ranges = []
     first = 0
     for group in site.groups:
@@ -105,7 +106,7 @@ def _group_nodes(site: Site) -> list[range]:
 def idle_w(site: Site, nodes: range) -> float:
     """What these nodes draw with every GPU idle."""
     total_w = 0.0
-    for group, own in zip(site.groups, _group_nodes(site), strict=True):
+    for group, own in zip(site.groups, group_nodes(site), strict=True):
         assert group.gpu and group.gpus_per_node and group.node_power_w is not None
         node_w = group.node_power_w + group.gpus_per_node * group.gpu.idle_power_w
         shared = range(max(own.start, nodes.start), min(own.stop, nodes.stop))

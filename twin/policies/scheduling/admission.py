@@ -11,6 +11,7 @@ from twin.core.units import seconds
 from twin.models.job_plan import JobPlan
 from twin.models.job_planner import JobPlanner
 from twin.models.jobs import Job
+from twin.models.tariff import Rates
 from twin.network.topology import FabricLayout
 from twin.policies.placement.domains import Domains
 from twin.policies.placement.kinds import fastest_first
@@ -44,8 +45,10 @@ class PreparedRun:
         jobs: Sequence[Job],
         warnings: Sequence[str],
         plugins: Plugins,
+        rates: Rates | None = None,
     ) -> None:
         self.scenario = scenario
+        self.rates = rates
         self.plugins = plugins
         self.warnings = list(warnings)
         self.site = Site.of(scenario.cluster)
