@@ -11,7 +11,15 @@ from typing import Any
 
 from twin.analysis.paired import paired
 from twin.report.formatting import count
-from twin.report.scorecard import BY_KEY, LOWER, Entry, Measure, leading, meter_differs
+from twin.report.scorecard import (
+    BY_KEY,
+    LOWER,
+    Entry,
+    Measure,
+    all_in_differs,
+    leading,
+    meter_differs,
+)
 from twin.results.summary import unfinished_jobs
 from twin.results.tidy import Summary, figure
 
@@ -21,6 +29,9 @@ _NOTICEABLE_SHARE = 0.02  # a figure that worsens by less is not called a cost
 _OUTPUT = BY_KEY["priority_weighted_gpu_s"]
 _WAIT = BY_KEY["jobs.mean_wait_s"]
 _FINISH = BY_KEY["simulated_s"]._replace(title="Time to finish", better=LOWER)
+_ALL_IN_COST = BY_KEY["cost.all_in_per_useful_gpu_hour"]
+_GPU_COST = BY_KEY["cost.per_useful_gpu_hour"]
+_POWER_COST = BY_KEY["bill.per_useful_gpu_hour"]
 
 # How a variant can leave work undone, the worst first, and the words for it.
 _UNDONE_WORK = {
@@ -87,8 +98,19 @@ def goal_measure(variants: Sequence[Entry], goal: str) -> Measure:
     if goal == "swing":
         # A floor or a battery hides the swing only from the meter.
         return BY_KEY["facility.swing_w" if meter_differs(runs) else "power.swing_w"]
+    if goal == "cost":
+        return cost_measure(runs)
     weights_vary = any(key.endswith("priority") for each in variants for key in each["settings"])
     return _throughput_measure(runs, weights_vary)
+
+
+def cost_measure(runs: Sequence[Summary]) -> Measure:
+    """The cost of a useful GPU-hour, with as many of its parts as the runs have prices for."""
+    if _GPU_COST.mean(runs) is None and _POWER_COST.mean(runs) is not None:
+        return _POWER_COST
+    if all_in_differs(runs):
+        return _ALL_IN_COST
+    return _GPU_COST
 
 
 def _throughput_measure(runs: Sequence[Summary], weights_vary: bool) -> Measure:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self, get_args
 from twin.core.errors import InputError, shown, suggest
 from twin.scenario.yaml_text import parse_yaml
 
-Goal = Literal["throughput", "wait", "swing"]
+Goal = Literal["throughput", "wait", "swing", "cost"]
 GOALS: tuple[str, ...] = get_args(Goal)
 DEFAULT_GOAL = "throughput"
 

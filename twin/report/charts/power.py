@@ -15,7 +15,7 @@ from twin.report.findings.breaches import worst_site_breach
 from twin.report.formatting import percent, watts, with_label
 from twin.report.runs import Runs
 from twin.results.record import Record
-from twin.results.summary import defined
+from twin.results.summary import caps_the_meter, defined
 
 _POINTS = 240  # across a chart
 _OVER_COLOUR = "#f0a9ab"
@@ -61,7 +61,7 @@ def power(runs: Runs) -> Chart:
 
 
 def _where_the_cap_applies(runs: Runs) -> str:
-    at_meter = [label for label, run in runs if "cap_at" in run.summary["power"]]
+    at_meter = [label for label, run in runs if caps_the_meter(run.summary)]
     if not at_meter:
         return " The cap applies to the GPUs and nodes."
     if len(at_meter) == len(runs):
@@ -73,7 +73,7 @@ def _draw_power(panel: Axes, run: Record, unit_s: float, unit_w: float) -> None:
     band = series.power_envelope(run.power, series.iteration_s(run), _POINTS)
     edges = np.r_[band.time_s, run.summary["simulated_s"]] / unit_s
     canvas.fill_steps(panel, edges, band.min_w / unit_w, band.max_w / unit_w, canvas.PALE_BLUE)
-    over = band.where((band.max_w > band.cap_w) & ("cap_at" not in run.summary["power"]))
+    over = band.where((band.max_w > band.cap_w) & (not caps_the_meter(run.summary)))
     lows_w = over[["min_w", "cap_w"]].max(axis=1)
     canvas.fill_steps(panel, edges, lows_w / unit_w, over.max_w / unit_w, _OVER_COLOUR)
     means = series.power_means(run.power, series.iteration_s(run), _POINTS)

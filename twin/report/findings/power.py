@@ -1,15 +1,17 @@
 """Findings on the site's meter, cooling, the grid's limits, and what each mitigation cost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from twin.core.errors import counted
 from twin.report.findings.breaches import time_over_cap
 from twin.report.findings.run import MIN_SHOWN_SHARE
 from twin.report.findings.stability import SITE_LOOPS
 from twin.report.formatting import duration, number, percent, watts
 from twin.results.grid import breaks_on_failure
+from twin.results.grid_use import broken_limits
 from twin.results.record import Record
-from twin.results.summary import defined
+from twin.results.summary import caps_the_meter, defined
 
 _SLOWED_BY = SITE_LOOPS | {
     "domains": "the domains' caps",
@@ -50,11 +52,38 @@ def _meter(facility: Mapping[str, Any]) -> str:
 
 def _cap_at_meter(run: Record) -> str:
     power = run.summary["power"]
-    if "cap_at" not in power:
+    if not caps_the_meter(run.summary):
         return ""
     if power["over_cap_s"]:
         return f" The cap applies there, and was exceeded for {time_over_cap(run)}."
     return " The cap applies there, and was not exceeded."
+
+
+def feed_sentence(run: Record) -> str:
+    """Say whether the site's GPUs fit behind its cap at the meter, and within the grid's limits."""
+    summary = run.summary
+    power = summary["power"]
+    gpus = counted(summary["gpus"], "GPU")
+    peak = watts(summary["facility"]["peak_w"])
+    text = f"With {gpus}, the meter peaks at {peak}, within the {watts(power['cap_w'])} cap"
+    if power["over_cap_s"]:
+        text = (
+            f"With {gpus}, the meter is over its cap for {time_over_cap(run)}, and peaks at {peak}"
+        )
+    broken = broken_limits(summary)
+    if broken:
+        return f"{text}; the site breaks the grid's {limit_names(broken)}."
+    if summary["facility"]["grid"]:
+        return f"{text}; the site breaks none of the grid's limits."
+    return f"{text}."
+
+
+def limit_names(names: Sequence[str]) -> str:
+    """Name some of the grid's limits, as in "limits on rise and swing"."""
+    *first, last = (_GRID_LIMITS[name] for name in names)
+    if not first:
+        return f"limit on {last}"
+    return f"limits on {', '.join(first)} and {last}"
 
 
 def _battery_change(change_j: float) -> str:

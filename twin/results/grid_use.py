@@ -1,0 +1,23 @@
+"""How much of each of the grid's limits a run uses."""
+
+from twin.results.tidy import Summary
+
+FULL_USE = 1 + 1e-9  # rounding does not break a limit
+
+
+def grid_use(summary: Summary) -> dict[str, float]:
+    """The worst figure of each limit that was judged, as a share of that limit.
+
+    That is the worse of the run itself, and of a failure and restart of its largest job.
+    """
+    use = {}
+    for name, limit in (summary["facility"]["grid"] or {}).items():
+        judged_w = [limit[key] for key in ("worst_w", "failure_w") if limit.get(key) is not None]
+        if judged_w:
+            use[name] = max(judged_w) / limit["limit_w"]
+    return use
+
+
+def broken_limits(summary: Summary) -> list[str]:
+    """The names of the limits that the run breaks."""
+    return [name for name, share in grid_use(summary).items() if share > FULL_USE]
