@@ -28,7 +28,7 @@ Goal = Annotated[
     typer.Option(
         "--goal",
         metavar="GOAL",
-        help="What to improve: throughput, wait or swing. Default: the scenario's, or throughput.",
+        help="What to improve: throughput, wait, swing or cost. Default: the scenario's goal.",
     ),
 ]
 Seed = Annotated[int | None, typer.Option("--seed", help="Replace the scenario's seed.")]

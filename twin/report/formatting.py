@@ -68,6 +68,24 @@ def number(value: float | None) -> str:
     return digits(value)
 
 
+def money(amount: float | None) -> str:
+    """Format an amount in the scenario's currency. A small one keeps three significant digits."""
+    if amount and abs(amount) < 1:
+        return f"{amount:#.3g}"
+    return number(amount)
+
+
+def carbon(mass_kg: float | None) -> str:
+    """Format a mass in grams, kilograms or tonnes."""
+    if mass_kg is None:
+        return ABSENT
+    if mass_kg >= 1000:
+        return f"{digits(mass_kg / 1000)} t"
+    if mass_kg >= 1:
+        return f"{digits(mass_kg)} kg"
+    return f"{digits(mass_kg * 1000)} g"
+
+
 def count(value: float | None) -> str:
     """Format a count, which has a fraction if it is a mean over seeds."""
     if value is None:

@@ -36,6 +36,8 @@ _COLUMNS = (
     _Column("GPU-hours", "gpu_hours", formatting.count),
     _Column("Useful", "useful_share", formatting.percent),
     _Column("Mean iteration", "mean_step_s", formatting.duration),
+    _Column("Power bill", "bill", formatting.count),
+    _Column("CO2 (kg)", "carbon_kg", formatting.count),
 )
 _DATED = _Column("Submitted", "submitted_at")
 
@@ -51,7 +53,8 @@ class JobTable:
             still_waits=still_waits, wait_s=jobs.wait_s.mask(still_waits, end_s - jobs.submit_s)
         )
         self._jobs = jobs.sort_values(["still_waits", "wait_s"], ascending=False, kind="stable")
-        self._columns = [column for column in _COLUMNS if jobs[column.key].notna().any()]
+        filled = set(jobs.columns[jobs.notna().any()])
+        self._columns = [column for column in _COLUMNS if column.key in filled]
         if _DATED.key in jobs:
             self._columns = [_DATED if each.key == "submit_s" else each for each in self._columns]
         self.job_count = len(jobs)

@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from twin.report.formatting import ABSENT, count, duration, gpu_hours, number, percent, watts
+from twin.report.formatting import (
+    ABSENT,
+    carbon,
+    count,
+    duration,
+    gpu_hours,
+    money,
+    number,
+    percent,
+    watts,
+)
 from twin.results.tidy import Summary, figure
 
 Entry = Mapping[str, Any]  # a variant, remedy or tried value, as a study's summary lists it
@@ -52,7 +62,7 @@ class Measure(NamedTuple):
         Power shares the relative error of energy. All else follows the jobs' speed, and so shares
         that of utilization.
         """
-        of_power = self.key.startswith(("power.", "facility."))
+        of_power = self.key.startswith(("power.", "facility.", "bill.total", "carbon_kg"))
         error_key = "accuracy.energy" if of_power else "accuracy.utilization"
         return fmean(
             abs(figure(run, self.key) or 0) * (figure(run, error_key) or 0) for run in runs
@@ -98,6 +108,11 @@ MEASURES = (
     Measure("Occupancy", "occupancy", percent, NEITHER),
     Measure("Priority-weighted GPU-hours", "priority_weighted_gpu_s", gpu_hours, HIGHER),
     Measure("Cost per useful GPU-hour", "cost.per_useful_gpu_hour", number, LOWER),
+    Measure("All-in cost per useful GPU-hour", "cost.all_in_per_useful_gpu_hour", money, LOWER),
+    Measure("Power bill", "bill.total", money, LOWER),
+    Measure("Power bill per useful GPU-hour", "bill.per_useful_gpu_hour", money, LOWER),
+    Measure("CO2", "carbon_kg", carbon, LOWER),
+    Measure("CO2 per useful GPU-hour", "carbon_kg_per_useful_gpu_hour", carbon, LOWER),
     Measure("Jobs completed", "jobs.completed", count, HIGHER),
     Measure("Jobs never started", "jobs.unstarted", count, LOWER),
     Measure("Jobs rejected", "jobs.rejected", count, LOWER),
@@ -123,9 +138,13 @@ _SHORT_TITLES = {
     "utilization_to_last_submit": "Utilization to last job",
     "priority_weighted_gpu_s": "Weighted GPU-hours",
     "facility.swing_w": "Swing at the meter",
+    "cost.all_in_per_useful_gpu_hour": "Cost per useful hour",
+    "bill.per_useful_gpu_hour": "Power per useful hour",
 }
 # For the figures whose titles do not fit "TITLE is VALUE".
 _SUBJECTS = {
+    "carbon_kg": "CO2",
+    "carbon_kg_per_useful_gpu_hour": "CO2 per useful GPU-hour",
     "priority_weighted_gpu_s": "priority-weighted output",
     "services.unmet_gpu_s": "unmet demand",
     "jobs.unstarted": "the count of unstarted jobs",
@@ -175,6 +194,11 @@ def meter_differs(runs: Sequence[Summary]) -> bool:
     return any(figure(run, "facility.std_w") != figure(run, "power.std_w") for run in runs)
 
 
+def all_in_differs(runs: Sequence[Summary]) -> bool:
+    """Tell whether a bill or a battery's price adds to the cost of the GPUs."""
+    return any(figure(run, "cost.all_in") not in (None, figure(run, "cost.total")) for run in runs)
+
+
 def scorecard(variants: Sequence[Entry]) -> Rows:
     """Build a table of each figure that some variant has, as its mean over the seeds."""
     rows = [["", *(variant["label"] for variant in variants)]]
@@ -221,7 +245,11 @@ def _difference_cell(measure: Measure, variant: Entry, base: Entry) -> str:
 
 
 def _measures_to_list(variants: Sequence[Entry]) -> Sequence[Measure]:
-    """All the measures, less the meter's if they only repeat those of the GPUs and nodes."""
-    if meter_differs([run for variant in variants for run in variant["runs"]]):
-        return MEASURES
-    return [measure for measure in MEASURES if not measure.key.startswith("facility.")]
+    """All the measures, less those of the meter or the all-in cost if they only repeat others."""
+    runs = [run for variant in variants for run in variant["runs"]]
+    repeated: tuple[str, ...] = ()
+    if not meter_differs(runs):
+        repeated += ("facility.",)
+    if not all_in_differs(runs):
+        repeated += ("cost.all_in",)
+    return [measure for measure in MEASURES if not measure.key.startswith(repeated)]

@@ -110,7 +110,7 @@ def compare(
             varies fastest. Without it, one scenario is compared under the scheduling policies
             fifo, backfill and constraint_aware. One whose policy is slurm is compared under
             recorded (if its trace has starts), slurm, fifo and constraint_aware.
-        goal: "throughput", "wait" or "swing". Default: the scenario's, or else "throughput".
+        goal: "throughput", "wait", "swing" or "cost". Default: the scenario's, or "throughput".
         seeds: How many seeds each variant runs on. Two or more give confidence intervals.
         workers: How many processes to use. It does not change the results.
         progress: A function that is called now and then with the share that is done.

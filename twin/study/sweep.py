@@ -97,7 +97,7 @@ def sweep(
     Args:
         scenario: The scenario to vary.
         vary: The values to try, by dotted key. The last key varies fastest.
-        goal: "throughput", "wait" or "swing". Default: the scenario's, or else "throughput".
+        goal: "throughput", "wait", "swing" or "cost". Default: the scenario's, or "throughput".
         seeds: How many seeds each combination runs on.
         workers: How many processes to use. It does not change the results.
         dask: The address of a Dask scheduler, to use in place of `workers`.

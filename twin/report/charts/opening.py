@@ -10,6 +10,7 @@ from twin.report.findings.answer import Answer, StudySummary
 from twin.report.findings.run_answer import goal_of, is_about_the_fabric
 from twin.report.links import has_failed_links
 from twin.report.runs import Runs
+from twin.results.summary import caps_the_meter
 from twin.scenario.goal import DEFAULT_GOAL
 
 _Charts = Iterator[Chart | None]
@@ -30,9 +31,12 @@ def _goal_chart(runs: Runs) -> Chart | None:
         if has_failed_links(run.links):  # their cost shows over time
             return gpu_time.utilization(runs)
         return fabric.allreduce_rates(runs)
+    if goal == "cost":
+        return idle.waterfall(runs)
     if goal == "wait":
         return waits.wait_causes(runs) or jobs.timeline(runs)
-    if len(series.cap_steps(run)) > 1:  # a close-up would miss the change of cap
+    # A close-up would miss a change of cap, and does not show the meter.
+    if len(series.cap_steps(run)) > 1 or caps_the_meter(run.summary):
         return power.power(runs)
     return power.waveform(runs) or power.power(runs)
 

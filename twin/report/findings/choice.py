@@ -15,6 +15,7 @@ _QUESTIONS = {
     "throughput": "Which variant does the most useful work?",
     "wait": "Which variant keeps the jobs' waits shortest?",
     "swing": "Which variant has the smallest swing in power?",
+    "cost": "Which variant does useful work at the least cost?",
 }
 # What the jobs do under each verdict that warns of a swing.
 _SWINGING = {

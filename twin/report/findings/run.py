@@ -9,7 +9,7 @@ from twin.report.formatting import duration, gpu_hours, number, percent, watts
 from twin.report.runs import has_gpu_time, main_utilization, stops_at_last_submission
 from twin.report.time_classes import losses
 from twin.results.record import Record
-from twin.results.summary import defined
+from twin.results.summary import caps_the_meter, defined
 
 PARTIAL = "These results are partial: the simulation was interrupted."
 VERDICTS = {
@@ -179,7 +179,7 @@ def waits(run: Record) -> str:
 def _power(run: Record) -> str:
     power = run.summary["power"]
     text = f"Power averaged {watts(power['mean_w'])} and peaked at {watts(power['peak_w'])}"
-    if "cap_at" in power:  # the meter's finding gives the cap
+    if caps_the_meter(run.summary):  # the meter's finding gives the cap
         return f"{text}."
     caps_w = run.power.cap_w
     cap_changed = caps_w.round().nunique(dropna=False) > 1

@@ -9,6 +9,7 @@ from twin.models.ledger import JOB_CLASSES
 from twin.report.findings import backtest
 from twin.report.findings import run as sentences
 from twin.report.findings.answer import Answer, KeyFigure, NextStep
+from twin.report.findings.bill import bill_findings, cost_sentence, demand_table, with_bill_figure
 from twin.report.findings.breaches import (
     breach_findings,
     breach_table,
@@ -18,7 +19,7 @@ from twin.report.findings.breaches import (
 from twin.report.findings.fabric import fabric_findings
 from twin.report.findings.idle import idle_findings
 from twin.report.findings.layouts import layout_table
-from twin.report.findings.power import meter_findings, mitigation_costs
+from twin.report.findings.power import feed_sentence, meter_findings, mitigation_costs
 from twin.report.findings.stability import belief_findings, stability_findings
 from twin.report.findings.waits import cause_findings
 from twin.report.formatting import count, duration, gpu_hours, moment, number, percent, watts
@@ -26,7 +27,8 @@ from twin.report.runs import has_gpu_time, main_utilization, stops_at_last_submi
 from twin.report.scorecard import scorecard
 from twin.report.time_classes import Loss, losses
 from twin.results.record import Record
-from twin.results.summary import UNSTABLE_VERDICTS
+from twin.results.summary import UNSTABLE_VERDICTS, caps_the_meter
+from twin.results.tidy import figure
 from twin.scenario.goal import DEFAULT_GOAL, Purpose
 
 # What follows the first screen. To add a finding, list its function here.
@@ -39,17 +41,20 @@ _FINDINGS: tuple[Callable[[Record], Iterable[str]], ...] = (
     stability_findings,
     meter_findings,
     mitigation_costs,
+    bill_findings,
     fabric_findings,
 )
 _QUESTIONS = {
     "throughput": "Where does the GPU time go?",
     "wait": "How long do jobs wait?",
     "swing": "Is the site's power steady, and within its caps?",
+    "cost": "What does useful work cost?",
 }
 _NEXT_PURPOSES = {
     "throughput": "Find the change that wins back the most GPU time",
     "wait": "Find the change that shortens the waits most",
     "swing": "Find the change that calms the swing most",
+    "cost": "Find the change that makes useful work cheapest",
 }
 _DOMINANT_SHARE = 0.9  # of the losses
 _PLUGIN_FILE = re.compile(r"\.py:\w")  # as in my_policy.py:choose
@@ -64,6 +69,7 @@ def run_answer(run: Record, source: str = "scenario.yaml") -> Answer:
     tables = {
         "The fastest layouts": layout_table(run),
         "The largest breaches": breach_table(run),
+        "The demand charge": demand_table(run),
         "The figures": scorecard(variants),
         "The backtest": backtest.backtest_table([("", run)]),
     }
@@ -81,7 +87,7 @@ def run_answer(run: Record, source: str = "scenario.yaml") -> Answer:
         tables,
         variants,
         question,
-        key_figures=list(_KEY_FIGURES[goal](run)),
+        key_figures=with_bill_figure(list(_KEY_FIGURES[goal](run)), run),
         next_step=NextStep(_NEXT_PURPOSES[goal], run_command(run, "advise", source, *options)),
     )
 
@@ -109,6 +115,8 @@ def run_command(run: Record, verb: str, source: str, *options: str) -> str:
 
 
 def _sentence(run: Record, goal: str) -> str:
+    if goal == "cost":
+        return cost_sentence(run)
     if goal == "swing":
         return _swing_sentence(run)
     if goal == "wait":
@@ -149,6 +157,8 @@ def _wait_sentence(run: Record) -> str:
 
 
 def _swing_sentence(run: Record) -> str:
+    if caps_the_meter(run.summary):
+        return feed_sentence(run)
     power = run.summary["power"]
     level = f"peaks at {watts(power['peak_w'])}"
     if power["over_cap_s"]:
@@ -172,6 +182,8 @@ def _story(run: Record, goal: str) -> list[str]:
     ]
     if goal == "swing":
         candidates.append(iter([sentences.phase_finding(run)]))
+    if goal == "cost":
+        candidates.append(bill_findings(run))
     if goal == "throughput":
         if is_about_the_fabric(run):
             candidates.append(fabric_findings(run))
@@ -205,6 +217,10 @@ def _utilization(run: Record) -> KeyFigure:
 
 
 def _peak_power(run: Record) -> KeyFigure:
+    if caps_the_meter(run.summary):
+        meter = run.summary["facility"]
+        note = f"the mean is {watts(meter['mean_w'])}"
+        return KeyFigure("Peak at the meter", watts(meter["peak_w"]), note)
     power = run.summary["power"]
     return KeyFigure("Peak power", watts(power["peak_w"]), f"the mean is {watts(power['mean_w'])}")
 
@@ -221,10 +237,13 @@ def _throughput_figures(run: Record) -> Iterator[KeyFigure]:
     yield _utilization(run)
     for label, loss in zip(("Largest loss", "Next largest"), _visible_losses(run), strict=False):
         yield KeyFigure(label, percent(loss.share), loss.label)
-    cost = summary["cost"]["per_useful_gpu_hour"]
+    cost = summary["cost"].get("all_in_per_useful_gpu_hour", summary["cost"]["per_useful_gpu_hour"])
     if cost:
         price = number(cost * (summary["utilization"] or 0))
-        yield KeyFigure("Cost per useful hour", number(cost), f"a GPU-hour costs {price}")
+        with_power = " with power" if figure(summary, "bill.total") is not None else ""
+        yield KeyFigure(
+            "Cost per useful hour", number(cost), f"a GPU-hour costs {price}{with_power}"
+        )
     elif summary["jobs"]["waited"] or not summary["jobs"]["iterations"]:
         yield _mean_wait(run)
     else:
@@ -259,4 +278,9 @@ def _swing_figures(run: Record) -> Iterator[KeyFigure]:
     yield _utilization(run)
 
 
-_KEY_FIGURES = {"throughput": _throughput_figures, "wait": _wait_figures, "swing": _swing_figures}
+_KEY_FIGURES = {
+    "throughput": _throughput_figures,
+    "wait": _wait_figures,
+    "swing": _swing_figures,
+    "cost": _throughput_figures,
+}
