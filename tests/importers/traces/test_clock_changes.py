@@ -78,3 +78,9 @@ def test_a_wait_across_a_change_that_no_job_shows_needs_the_zone(write):
     assert "set timezone" in read_trace(path).warnings[0]
     history = read_trace(path, zone=ZoneInfo("Europe/Paris"))
     assert (submits_and_waits_s(history), history.warnings) == ([(0, 8 * HOUR_S)], [])
+
+
+def test_a_run_reads_the_export_in_the_scenarios_timezone(write, simulate):
+    write("jobs.txt", export(*CHANGES[0], [(-4 * HOUR_S, 4 * HOUR_S, 5 * HOUR_S)]))
+    scenario = {"timezone": "Europe/Paris", "cluster": {"nodes": 1}, "trace": {"file": "jobs.txt"}}
+    assert list(simulate(scenario).jobs.recorded_start_s) == [8 * HOUR_S]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from zoneinfo import ZoneInfo
 
 from twin.core.errors import InputError, counted, first_few
 from twin.core.time import LONGEST
@@ -22,7 +23,9 @@ def traced_jobs(scenario: Scenario, trace: Trace, site: Site, warnings: list[str
     columns = None
     if trace.columns:
         columns = trace.columns.model_dump(exclude_none=True)
-    history = read_trace(trace.file, columns)
+    # UTC is the default, so it says nothing about the clock that the export had.
+    zone = None if scenario.timezone == "UTC" else ZoneInfo(scenario.timezone)
+    history = read_trace(trace.file, columns, zone)
     runs = history.runs
     warnings += history.warnings
     has_pools = bool(scenario.cluster.pools)
