@@ -29,6 +29,7 @@ def test_overlapping_partitions_become_groups_of_the_gpu_nodes(init_from, site):
 
 def test_the_scheduler_has_the_settings_of_the_file(init_from, site):
     assert init_from(site / "slurm.conf").keys["scheduler"] == {
+        "cleanup": "0.5 s",
         "policy": "slurm",
         "estimates": "requested",
         "priority": {

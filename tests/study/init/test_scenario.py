@@ -69,7 +69,7 @@ def test_a_slurm_export_alone_gives_the_nodes_that_it_names(init_from, site):
 
 def test_the_number_of_nodes_can_be_set(init_from):
     scenario = init_from(CONF, TRACE.replace("duration", "duration,pool").replace("0\n", "0,p\n"))
-    assert twin.run(scenario.scenario).jobs.start_s[1] == 100
+    assert twin.run(scenario.scenario).jobs.start_s[1] == 100.5
     assert twin.run(scenario.scenario.replace({"cluster.nodes": 3})).jobs.start_s[1] == 10
 
 

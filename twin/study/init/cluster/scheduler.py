@@ -23,6 +23,7 @@ _DEPTHS = range(1, 1_000_001)
 _INTERVALS_S = range(1, 10_801)
 _WINDOWS_MIN = range(1, 43_201)
 _KILLED_WITHIN_NS = 5 * MINUTE  # Slurm checks limits twice a minute, and then waits for KillWait
+_CLEANUP = "0.5 s"  # the mean in recordings of Slurm 22.05 that had no epilog
 
 
 def add_scheduler(files: ClusterFiles, draft: Draft, left_out: LeftOut) -> None:
@@ -44,6 +45,7 @@ def add_scheduler(files: ClusterFiles, draft: Draft, left_out: LeftOut) -> None:
     if by:
         draft.set("scheduler.preemption", {"by": by, "mode": mode or "off"})
     _add_killing(files, draft)
+    draft.set("scheduler.cleanup", _CLEANUP, "from a job's end to the next start; add your epilog")
 
 
 def _add_estimates(files: ClusterFiles, draft: Draft) -> None:
