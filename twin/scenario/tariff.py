@@ -174,9 +174,13 @@ class Tariff(Section):
     carbon: Carbon | None = None
     """The carbon intensity: such as `400 g/kWh`, or `{file: NAME}`."""
 
+    @property
+    def has_prices(self) -> bool:
+        return self.energy is not None or self.demand is not None
+
     @model_validator(mode="after")
     def _gives_something(self) -> Self:
-        if not (self.energy or self.carbon) and self.demand is None:
+        if not (self.has_prices or self.carbon):
             raise KeyedError(
                 "energy", "is missing.", "Give at least one of energy, demand and carbon."
             )

@@ -4,19 +4,25 @@ from typing import Any
 
 import pandas as pd
 
-from twin.analysis.paired import paired
+from twin.core.errors import InputError
+from twin.report.scorecard import lower
 from twin.results.comparison import Variant, entries
 from twin.results.record import FORMAT
 from twin.results.tidy import tidy
-from twin.scenario.scenario import Scenario, purpose_of
-from twin.study.advice.search import Candidate, RemedySearch
-from twin.study.advice.side_effects import side_effects
-from twin.study.load import command, option
+from twin.scenario.scenario import Scenario, located, purpose_of
+from twin.scenario.site import Site
+from twin.study.advice.cure_search import CureSearch, halve_the_swing, has_limits_to_meet
+from twin.study.advice.entries import cure_entries, pricing_warnings, remedy_entry, run_command
+from twin.study.advice.search import RemedySearch
+from twin.study.advice.trials import Candidate, Trials
+from twin.study.advice.yearly_cost import yearly_cost
+from twin.study.load import command
 from twin.study.run import Progress, RunResult
 from twin.study.study_result import Study
 from twin.study.variants import check_run_count
 
 _MOST_REMEDIES_IN_A_ROUND = 25  # an estimate, used only to limit the number of seeds
+_PRICED_GOALS = ("swing", "cost")
 
 
 class Advice(Study):
@@ -27,6 +33,7 @@ class Advice(Study):
             `title`, the `settings` that apply it, a `command` that runs it, its relative `gain`,
             whether that is `worthwhile`, what it `needs` beyond a setting, and its `side_effects`.
             If it has `bounds`, the gain is an upper bound, and they say why.
+            For the goals "swing" and "cost", each also has its `yearly_cost`.
         table: A DataFrame with a row for each run, starting with the unchanged scenario.
         variants: The unchanged scenario, then the best remedy if one is worthwhile.
 
@@ -66,10 +73,14 @@ def advise(
     removing one bottleneck uncovers the next. The same is done with only the remedies that need
     nothing bought.
 
+    If the goal is "swing" and the site has grid limits to meet, each cure is sized to just meet
+    them, and the cures are ranked by their yearly cost.
+
     Args:
         scenario: The scenario to improve.
-        goal: "throughput" to raise the GPU utilization, "wait" to cut the jobs' mean wait, or
-            "swing" to cut the power swing. Default: the scenario's goal, or else "throughput".
+        goal: "throughput" to raise the GPU utilization, "wait" to cut the jobs' mean wait,
+            "swing" to cut the power swing, or "cost" to cut the cost of a useful GPU-hour.
+            Default: the scenario's goal, or else "throughput".
         seeds: How many seeds each remedy runs on. With two or more, a gain that may be noise is
             not called worthwhile.
         workers: How many processes to use. It does not change the results.
@@ -79,7 +90,7 @@ def advise(
         The `Advice`.
 
     Raises:
-        InputError: If the goal is unknown, or the unchanged scenario fails.
+        InputError: If the goal is unknown or lacks its prices, or the unchanged scenario fails.
 
     Example:
         >>> import twin
@@ -92,16 +103,31 @@ def advise(
     """
     question, goal = purpose_of(scenario).for_study(goal)
     check_run_count(_MOST_REMEDIES_IN_A_ROUND, seeds)
-    search = RemedySearch(scenario, goal, seeds, workers, progress)
-    candidates = search.ranked_candidates()
-    variants = [_variant("no change", search.baseline, scenario)]
-    worthwhile = [candidate for candidate in candidates if search.is_worthwhile(candidate)]
-    if worthwhile:
-        variants.append(_variant("the best remedy", worthwhile[0], scenario))
+    if goal == "cost":
+        _require_a_price(scenario)
+    trials = Trials(scenario, seeds, workers, progress)
+    search = RemedySearch(trials, goal)
+    if goal == "swing" and has_limits_to_meet(trials):
+        cures = CureSearch(trials)
+        candidates = cures.ranked_candidates()
+        found = cure_entries(cures, candidates, trials, search.measure)
+    else:
+        candidates = search.ranked_candidates(halve_the_swing(trials) if goal == "swing" else ())
+        found = {"remedies": [_describe(each, search, trials, goal) for each in candidates]}
+
+    variants = [_variant("no change", trials.baseline, scenario)]
+    described = zip(candidates, found["remedies"], strict=True)
+    best = next((candidate for candidate, entry in described if entry["worthwhile"]), None)
+    if best:
+        variants.append(_variant("the best remedy", best, scenario))
+    warnings = trials.warnings
+    if goal in _PRICED_GOALS:
+        warnings += pricing_warnings(trials)
     measure_names = {
-        "throughput": search.utilization.title.lower(),
+        "throughput": search.measure.title.lower(),
         "wait": "the mean wait",
         "swing": "the power swing",
+        "cost": f"the {lower(search.measure.title)}",
     }
     summary = {
         "format": FORMAT,
@@ -110,63 +136,38 @@ def advise(
         "question": question,
         "goal": goal,
         "measure": measure_names[goal],
-        "value": search.baseline.value,
-        "remedies": [_describe(candidate, search, scenario) for candidate in candidates],
+        "measure_key": search.measure.key,
+        "value": search.value(trials.baseline),
+        **found,
         "variants": entries(tuple(variants)),
-        "warnings": list(dict.fromkeys(search.warnings)),
+        "warnings": list(dict.fromkeys(warnings)),
     }
     return Advice(summary, tuple(variants))
 
 
+def _require_a_price(scenario: Scenario) -> None:
+    tariff = scenario.tariff
+    has_bill = tariff is not None and tariff.has_prices
+    if Site.of(scenario.cluster).price_per_hour is None and not has_bill:
+        error = InputError(
+            "is missing, and so is tariff.energy. The goal cost needs a price.",
+            "Give the price of a GPU-hour, the price of a kWh, or both.",
+        )
+        raise located(scenario, ("cluster", "price"), error)
+
+
 def _variant(label: str, candidate: Candidate, scenario: Scenario) -> Variant[RunResult]:
-    return Variant(label, candidate.settings, tuple(candidate.runs), _command(candidate, scenario))
+    own_command = run_command(candidate, scenario)
+    return Variant(label, candidate.settings, tuple(candidate.runs), own_command)
 
 
-def _command(candidate: Candidate, scenario: Scenario) -> str:
-    return command("run", scenario.replace(candidate.settings), seeds=len(candidate.runs))
-
-
-def _describe(candidate: Candidate, search: RemedySearch, scenario: Scenario) -> dict[str, Any]:
+def _describe(
+    candidate: Candidate, search: RemedySearch, trials: Trials, goal: str
+) -> dict[str, Any]:
     """Write a candidate as an item of the summary's `remedies`."""
-    remedies = candidate.remedies
-    settings = candidate.settings
-    before = search.baseline.summaries
-    after = candidate.summaries
-    return {
-        "title": "; ".join(remedy.title for remedy in remedies),
-        "parts": [remedy.name for remedy in remedies],
-        "settings": settings,
-        "set": " ".join(option("--set", key, value) for key, value in settings.items()),
-        "command": _command(candidate, scenario),
-        "value": candidate.value and candidate.value / candidate.work_factor,
-        "work_factor": candidate.work_factor,
-        "gain": _gain(candidate, search),
-        "gain_interval": _gain_interval(candidate, search),
-        "worthwhile": search.is_worthwhile(candidate),
-        "needs": list(dict.fromkeys(remedy.needs for remedy in remedies if remedy.needs)),
-        "bounds": [remedy.bound for remedy in remedies if remedy.bound],
-        "side_effects": side_effects(before, after, search.utilization, search.goal_key),
-        "summary": after[0],
-        "runs": after,
-    }
-
-
-def _gain(candidate: Candidate, search: RemedySearch) -> float | None:
-    """Find the improvement as a share of the baseline. A change from zero has no such share."""
-    baseline = search.baseline
-    if baseline.value:
-        ratio = abs(search.score(candidate)) / abs(search.score(baseline))
-        return search.sign * (ratio - 1) + 0.0  # the sum turns -0.0 into 0.0
-    if candidate.value == baseline.value:
-        return 0.0
-    return None
-
-
-def _gain_interval(candidate: Candidate, search: RemedySearch) -> list[float] | None:
-    before = search.baseline.value
-    difference = paired(search.baseline.values, candidate.values)
-    if not before or not difference:
-        return None
-    if difference["low"] is None or difference["high"] is None:  # there is only one seed
-        return None
-    return sorted(search.sign * end / before for end in (difference["low"], difference["high"]))
+    before = search.values(trials.baseline)
+    entry = remedy_entry(candidate, trials, search.measure, before, search.values(candidate))
+    entry["worthwhile"] = search.is_worthwhile(candidate)
+    if goal in _PRICED_GOALS:
+        entry["yearly_cost"] = yearly_cost(trials.scenario, candidate, trials.baseline).as_json()
+    return entry

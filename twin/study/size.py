@@ -8,11 +8,15 @@ from typing import Any, Literal
 import pandas as pd
 
 from twin.core.errors import InputError, suggest
+from twin.report.scorecard import BY_KEY
 from twin.results.comparison import Variant, entries
 from twin.results.labels import written
 from twin.results.record import FORMAT
-from twin.results.tidy import tidy
+from twin.results.tidy import Summary, tidy
 from twin.scenario.scenario import Scenario
+from twin.study.advice.cure_search import CureSearch, has_limits_to_meet
+from twin.study.advice.entries import cure_entries, pricing_warnings
+from twin.study.advice.trials import Trials
 from twin.study.load import command, option
 from twin.study.run import Progress, RunResult
 from twin.study.sizing.search import SCAN_POINTS, SizeSearch
@@ -30,7 +34,7 @@ class Sizing(Study):
     Attributes:
         summary: What `twin size --json` prints. `value` is the answer, or None if no value meets
             the targets. Each of `trials` has its `value`, whether it `meets` the targets, and if
-            not, the `fault`.
+            not, the `fault`. `cures` ranks the ways to meet the grid's limits there.
         table: A DataFrame with a row for each run, in rising order of the value.
         variants: The answer with its whole results, or nothing if there is no answer.
 
@@ -116,7 +120,11 @@ def size(
         own_command = _command(scenario, key, value, seeds)
         runs = tuple(search.trials[amount])
         variants = (Variant(written(value), {key: value}, runs, own_command),)
-    warnings = []
+    warnings: list[str] = []
+    cures = None
+    if variants and scenario.power.grid:
+        trials = Trials(scenario.replace({key: value}), seeds, workers, None, variants[0].runs)
+        cures = _cures(trials, key, targets, warnings)
     if key.startswith("cluster.") and scenario.workload and scenario.workload.load:
         warnings.append(
             "workload.load makes the work grow with the cluster. Remove it to size the cluster."
@@ -133,10 +141,28 @@ def size(
         "targets": [asdict(each) for each in targets],
         "value": value,
         "trials": _describe_trials(search, values, scenario),
+        "cures": cures,
         "variants": entries(variants),
         "warnings": warnings + search.warnings,
     }
     return Sizing(summary, variants)
+
+
+def _cures(
+    trials: Trials, key: str, targets: Sequence[Target], warnings: list[str]
+) -> dict[str, Any] | None:
+    """Rank the ways to meet the grid's limits at the answer, without missing a target."""
+    sizes_a_cure = key.startswith(("power.floor", "power.battery", "power.gpu_limit"))
+    if sizes_a_cure or not has_limits_to_meet(trials):
+        return None
+
+    def missed_target(summary: Summary) -> str | None:
+        return next(filter(None, (target.why_missed(summary) for target in targets)), None)
+
+    search = CureSearch(trials, missed_target)
+    cures = cure_entries(search, search.ranked_candidates(), trials, BY_KEY["facility.swing_w"])
+    warnings += [*trials.warnings, *pricing_warnings(trials)]
+    return cures
 
 
 def _parse_targets(texts: str | Sequence[str]) -> list[Target]:

@@ -3,11 +3,22 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from twin.report.findings.answer import Answer, KeyFigure, NextStep, StudySummary
+from twin.report.findings.cures import (
+    CureRanking,
+    action,
+    amount,
+    cost_table,
+    cost_text,
+    missing_prices,
+    remedy_label,
+)
 from twin.report.findings.run import largest_losses
 from twin.report.formatting import more_or_less, percent
 from twin.report.runs import Runs
 from twin.report.scorecard import BY_KEY, Entry, Measure, Rows, leading, scorecard
+from twin.results.grid_use import broken_limits, grid_use
 from twin.results.record import Record
+from twin.results.tidy import figure
 
 _MEASURE_BY_GOAL = {
     "wait": BY_KEY["jobs.mean_wait_s"],
@@ -18,9 +29,10 @@ _QUESTIONS = {
     "throughput": "What would get more useful work from these GPUs?",
     "wait": "What would shorten the jobs' waits?",
     "swing": "What would calm the swing in power?",
+    "cost": "What would make useful work cheaper?",
 }
 # What a relative gain is a share of. Utilization itself is a share, so its name would mislead.
-_GAINED = {"throughput": "useful work", "wait": "waiting", "swing": "swing"}
+_GAINED = {"throughput": "useful work", "wait": "waiting", "swing": "swing", "cost": "cost"}
 _MOST_BRIEF_ROWS = 10
 
 
@@ -28,11 +40,13 @@ def advice_answer(study: StudySummary, runs: Runs) -> Answer:
     """Name the best remedies. The first of `runs` is the scenario without any."""
     variants = study["variants"]
     worthwhile = [remedy for remedy in study["remedies"] if remedy["worthwhile"]]
-    tables = {}
+    tables = {"What each remedy adds in a year": cost_table(study["remedies"])}
     chosen = None
     if worthwhile:
         tables["Before and after"] = scorecard(variants)
         chosen = 1
+    if "limits" in study:
+        return _cures_answer(study, tables, chosen)
     return Answer(
         list(_findings(study, worthwhile, runs)),
         tables,
@@ -46,8 +60,38 @@ def advice_answer(study: StudySummary, runs: Runs) -> Answer:
     )
 
 
+def _cures_answer(study: StudySummary, tables: dict[str, Rows], chosen: int | None) -> Answer:
+    """Name the cheapest way to meet the grid's limits."""
+    variants = study["variants"]
+    cures = CureRanking(study, variants[0])
+    story = " ".join([*cures.feed(), *cures.story()])
+    utilization = leading(variants[0]["runs"])
+    note = f"against {utilization.write_mean(variants[0]['runs'])} with no change"
+    return Answer(
+        list(filter(None, [cures.sentence(), story, *cures.details()])),
+        {"The cures": cures.table(), **tables},
+        variants,
+        question=study.get("question") or "What is the cheapest way to meet the grid's limits?",
+        key_figures=[
+            cures.cost_figure(),
+            cures.limit_figure(),
+            cures.peak_figure(),
+            KeyFigure(utilization.short_title, utilization.write_mean(variants[-1]["runs"]), note),
+        ],
+        next_step=_next_step(study, [cures.best] if cures.best else []),
+        brief=cures.table(),
+        measure=_measure(study),
+        chosen=chosen,
+    )
+
+
 def gain_text(study: StudySummary, remedy: Entry) -> str:
-    """Say how a remedy changes the goal's measure, as a share of it: "93.0% less swing"."""
+    """Say how a remedy changes the goal's measure, as a share of it: "93.0% less swing".
+
+    A cure for the grid's limits is described by its verdict and its cost.
+    """
+    if "limits" in study:
+        return f"{remedy['fault'] or 'meets the limits'}, and {cost_text(remedy['yearly_cost'])}"
     gain = remedy["gain"]
     if gain is None:
         return "up from zero"
@@ -66,14 +110,9 @@ def gain_text(study: StudySummary, remedy: Entry) -> str:
     return f"{text} (± {percent((high - low) / 2)}{noise})"
 
 
-def remedy_label(remedy: Entry) -> str:
-    """Name a remedy briefly. A combination is named by a word for each of its parts."""
-    if len(remedy["parts"]) > 1:
-        return " + ".join(remedy["parts"])
-    return str(remedy["title"])
-
-
 def _measure(study: StudySummary) -> Measure:
+    if "measure_key" in study:  # older folders lack it
+        return BY_KEY[study["measure_key"]]
     if study["goal"] == "throughput":
         return leading(study["variants"][0]["runs"])
     return _MEASURE_BY_GOAL[study["goal"]]
@@ -90,10 +129,7 @@ def _findings(study: StudySummary, worthwhile: Sequence[Entry], runs: Runs) -> I
         yield from _cause(study, unchanged)
 
     if study["goal"] == "swing" and unchanged.summary["power"]["verdict"] == "dominant_job":
-        yield (
-            "One job causes most of the swing. A power.floor or a power.battery can hide it from"
-            " the grid: compare them with --goal swing."
-        )
+        yield "One job causes most of the swing. A floor or a battery can hide it from the grid."
     if worthwhile and len(worthwhile[0]["runs"]) == 1:
         yield "This is one seed. Use --seeds 5 to separate real gains from noise."
 
@@ -102,6 +138,25 @@ def _cause(study: StudySummary, unchanged: Record) -> Iterator[str]:
     lost = largest_losses(unchanged)
     if lost and study["goal"] == "throughput":
         yield f"With no change, the largest losses of GPU time are {lost}."
+    if study["goal"] == "swing":
+        if grid_use(unchanged.summary) and not broken_limits(unchanged.summary):
+            yield "The site already meets the grid's limits."
+        yield from missing_prices([each for each in study["remedies"] if each["worthwhile"]])
+    if study["goal"] == "cost":
+        yield from _unpriced_costs(unchanged)
+
+
+def _unpriced_costs(unchanged: Record) -> Iterator[str]:
+    summary = unchanged.summary
+    prices = {
+        "cluster.price": summary["cost"]["total"],
+        "tariff.energy": figure(summary, "bill.energy"),
+    }
+    missing = [key for key, cost in prices.items() if cost is None]
+    if "battery_change_j" in summary["facility"] and "yearly_price" not in unchanged.scenario_yaml:
+        missing.append("power.battery.yearly_price")
+    if missing:
+        yield f"The cost leaves out what has no price: give {' and '.join(missing)}."
 
 
 def _no_remedy(study: StudySummary) -> str:
@@ -119,25 +174,18 @@ def _best_remedies(
     best = worthwhile[0]
     single = next((remedy for remedy in worthwhile if len(remedy["parts"]) == 1), best)
     free = next((remedy for remedy in worthwhile if not remedy["needs"]), best)
-    action = _action(best)
-    yield f"{action[0].upper()}{action[1:]}: {_effect(study, best)}."
+    what = action(best)
+    yield f"{what[0].upper()}{what[1:]}: {_effect(study, best)}."
     price = _price(best)
     if free is not best:
-        price += f" With nothing to buy, {_action(free)}: {_effect(study, free)}."
+        price += f" With nothing to buy, {action(free)}: {_effect(study, free)}."
     yield " ".join([price, *causes])
     if single is not best and single is not free:
-        yield f"As a single change, {_action(single)}: {_effect(study, single)}. {_price(single)}"
+        yield f"As a single change, {action(single)}: {_effect(study, single)}. {_price(single)}"
     if free is not best and free["side_effects"]:
         yield f"The side effects with nothing to buy: {'; '.join(free['side_effects'])}."
     if any(remedy["needs"] for remedy in worthwhile):
-        yield "Costs count GPU time only. They leave out anything that you must buy for a remedy."
-
-
-def _action(remedy: Entry) -> str:
-    *first, last = remedy["title"].split("; ")
-    if not first:
-        return str(last)
-    return f"{', '.join(first)} and {last}"
+        yield "Costs leave out anything that you must buy for a remedy, unless it has a price."
 
 
 def _effect(study: StudySummary, remedy: Entry) -> str:
@@ -155,6 +203,9 @@ def _price(remedy: Entry) -> str:
         text = f"That needs {' and '.join(remedy['needs'])}."
     if remedy.get("bounds"):
         text += f" The gain is an upper bound: {'; '.join(remedy['bounds'])}."
+    cost = remedy.get("yearly_cost")
+    if cost and cost["total"] is not None:
+        text += f" It {cost_text(cost)}."
     if remedy["side_effects"]:
         text += f" Side effects: {'; '.join(remedy['side_effects'])}."
     return text
@@ -195,9 +246,14 @@ def _brief(study: StudySummary) -> Rows:
     if not study["remedies"]:
         return []
     measure = _measure(study)
+    remedies = study["remedies"][:_MOST_BRIEF_ROWS]
     rows = [["", measure.short_title, "Change", "To buy"]]
-    for remedy in study["remedies"][:_MOST_BRIEF_ROWS]:
+    for remedy in remedies:
         to_buy = "yes" if remedy["needs"] else "no"
         value = measure.write(remedy["value"])
         rows.append([remedy_label(remedy), value, gain_text(study, remedy), to_buy])
+    costs = [figure(remedy, "yearly_cost.total") for remedy in remedies]
+    if any(costs):
+        for row, cell in zip(rows, ["Yearly cost", *map(amount, costs)], strict=True):
+            row.append(cell)
     return rows

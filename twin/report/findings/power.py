@@ -18,7 +18,7 @@ _SLOWED_BY = SITE_LOOPS | {
     "gpu_limit": "the GPU limit",
     "floor": "the limit on ramping up",
 }
-_GRID_LIMITS = {"ramp_up": "rise", "ramp_down": "fall", "swing": "swing", "band": "oscillation"}
+GRID_LIMITS = {"ramp_up": "rise", "ramp_down": "fall", "swing": "swing", "band": "oscillation"}
 _ENERGY_COSTS: dict[Literal["floor_j", "battery_loss_j"], str] = {
     "floor_j": "The power floor used",
     "battery_loss_j": "The battery lost",
@@ -80,7 +80,7 @@ def feed_sentence(run: Record) -> str:
 
 def limit_names(names: Sequence[str]) -> str:
     """Name some of the grid's limits, as in "limits on rise and swing"."""
-    *first, last = (_GRID_LIMITS[name] for name in names)
+    *first, last = (GRID_LIMITS[name] for name in names)
     if not first:
         return f"limit on {last}"
     return f"limits on {', '.join(first)} and {last}"
@@ -103,7 +103,7 @@ def _cooling(facility: Mapping[str, Any]) -> str:
 
 
 def _grid_limit(name: str, limit: Mapping[str, Any]) -> str:
-    subject = f"The grid's limit of {watts(limit['limit_w'])} on {_GRID_LIMITS[name]}"
+    subject = f"The grid's limit of {watts(limit['limit_w'])} on {GRID_LIMITS[name]}"
     if limit["worst_w"] is None:
         return f"{subject} was not judged: too little time was simulated iteration by iteration."
     if limit["breach_s"]:

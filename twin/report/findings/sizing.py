@@ -1,9 +1,12 @@
 """The findings of a sizing: the value that just meets the targets, and the next that does not."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from twin.core.errors import counted
 from twin.report.findings.answer import Answer, KeyFigure, NextStep, StudySummary
+from twin.report.findings.cures import CureRanking, cost_table
 from twin.report.formatting import count
 from twin.report.runs import Runs
 from twin.report.scorecard import Entry, Rows, lower, measure_of
@@ -26,7 +29,7 @@ def sizing_answer(study: StudySummary, _: Runs) -> Answer:
         variants = [tried | {"label": written(tried["value"])} for tried in study["trials"]]
         chosen = None
     question = f"What is the {_EXTREMES[study['find']]} {study['key']} that {_keeps(study)}?"
-    return Answer(
+    answer = Answer(
         list(_findings(study)),
         {"The values tried": _table(study, study["trials"])},
         variants,
@@ -36,6 +39,41 @@ def sizing_answer(study: StudySummary, _: Runs) -> Answer:
         brief=_table(study, _near_the_answer(study)),
         measure=measure_of(study["targets"][0]["key"]),
         chosen=chosen,
+    )
+    if study.get("cures"):
+        return _with_cures(answer, study)
+    return answer
+
+
+def _with_cures(answer: Answer, study: StudySummary) -> Answer:
+    """Add the cheapest way to meet the grid's limits at the value that was found."""
+    [variant] = study["variants"]
+    cures = CureRanking(study["cures"], variant)
+    first, *outcomes = answer.findings
+    if study["key"].startswith("cluster."):
+        first = f"{first.removesuffix('.')}, which is {counted(variant['runs'][0]['gpus'], 'GPU')}."
+    story = " ".join([*cures.feed(), *cures.story()])
+    next_step = answer.next_step
+    if cures.best and cures.best["command"]:
+        next_step = NextStep("Run that size with the best cure", cures.best["command"])
+    tables = {
+        "The cures": cures.table(),
+        "What each cure adds in a year": cost_table(cures.remedies),
+    }
+    return replace(
+        answer,
+        findings=list(
+            filter(None, [f"{first} {cures.sentence()}", story, *outcomes, *cures.details()])
+        ),
+        tables=answer.tables | tables,
+        key_figures=[
+            answer.key_figures[0],
+            cures.peak_figure(),
+            cures.cost_figure(),
+            cures.limit_figure(),
+        ],
+        next_step=next_step,
+        brief=cures.table() or answer.brief,
     )
 
 

@@ -1,122 +1,104 @@
 """A greedy search for the best combination of remedies."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from itertools import chain
-from statistics import fmean
-from typing import Any
+from collections.abc import Sequence
 
 from twin.analysis.paired import paired
-from twin.core.errors import InputError
-from twin.report.scorecard import BY_KEY, leading
-from twin.results.tidy import figure
+from twin.report.ranking import cost_measure
+from twin.report.scorecard import BY_KEY, Measure, leading
+from twin.results.grid_use import broken_limits
+from twin.results.tidy import Summary
 from twin.scenario.scenario import Scenario
-from twin.study.advice.layouts import work_factor
+from twin.scenario.site import Site
+from twin.study.advice.cures import gpu_limit_remedy
+from twin.study.advice.entries import Values, mean_of
 from twin.study.advice.remedies import find_remedies
 from twin.study.advice.remedy import Remedy
-from twin.study.execution.workers import attempt_all, ignore_progress, run_all
-from twin.study.run import Progress, RunResult
-from twin.study.variants import with_seeds
+from twin.study.advice.trials import Candidate, Trials
+from twin.study.run import RunResult
 
 # For each goal, the least relative gain that is worth a change.
-WORTHWHILE_GAIN = {"throughput": 0.02, "wait": 0.10, "swing": 0.10}
+WORTHWHILE_GAIN = {"throughput": 0.02, "wait": 0.10, "swing": 0.10, "cost": 0.01}
 _FREE_GAIN_SHARE = 0.25  # of that gain: enough to add a remedy that needs nothing bought
 _HARMFUL_LOSS = 0.005  # a remedy that loses this share when alone is not combined with others
 _MOST_COMBINED = 4  # each further remedy costs another round of runs
-
-# The number of rounds is not known in advance, so each takes a share of the progress that is left.
-_BASELINE_PROGRESS = 0.1
-_ROUND_PROGRESS = 1 / 3
-
-Combination = tuple[Remedy, ...]
+_GPU_LIMIT_SHARES = (0.9, 0.8, 0.7, 0.6)  # of a GPU's full power; the cheapest lies among these
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A combination of remedies, with its run on each seed. The baseline has no remedies."""
-
-    remedies: Combination
-    runs: Sequence[RunResult]
-    values: list[float | None]  # the goal's figure in each run, times `work_factor`
-    work_factor: float = 1.0  # above 1 if a new layout needs less compute for each token
-
-    @property
-    def value(self) -> float | None:
-        """The mean of the goal's figure, or None if any run lacks it."""
-        known = [value for value in self.values if value is not None]
-        if len(known) < len(self.values):
-            return None
-        return fmean(known)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return _settings(self.remedies)
-
-    @property
-    def summaries(self) -> list[dict[str, Any]]:
-        return [run.summary for run in self.runs]
+def goal_measure(goal: str, runs: Sequence[Summary]) -> Measure:
+    """The figure that advice for this goal improves."""
+    if goal == "throughput":
+        return leading(runs)
+    if goal == "cost":
+        return cost_measure(runs)
+    return BY_KEY["jobs.mean_wait_s" if goal == "wait" else "facility.swing_w"]
 
 
 class RemedySearch:
-    """The search for one goal in one scenario. Creating it runs the baseline."""
+    """The search for one goal in one scenario."""
 
-    def __init__(
-        self, scenario: Scenario, goal: str, seeds: int, workers: int, progress: Progress | None
-    ) -> None:
-        self._scenario = scenario
+    def __init__(self, trials: Trials, goal: str) -> None:
+        self._trials = trials
         self._goal = goal
-        self._seeds = seeds
-        self._workers = workers
-        self._progress: Progress = ignore_progress
-        if progress:
-            self._progress = progress
-        self._share_done = 0.0
-        self._tried: dict[str, Candidate | None] = {}  # by `_key`; None if it could not be run
-        self.warnings: list[str] = []
-        self.sign = 1 if goal == "throughput" else -1  # the direction in which the goal improves
+        self._baseline = trials.baseline
+        self.measure = goal_measure(goal, trials.baseline.summaries)
 
-        runs = run_all(with_seeds(scenario, seeds), workers, self._next_stage(_BASELINE_PROGRESS))
-        self.utilization = leading([run.summary for run in runs])
-        self.goal_key = {
-            "throughput": self.utilization.key,
-            "wait": "jobs.mean_wait_s",
-            "swing": "power.swing_w",
-        }[goal]
-        self.baseline = self._candidate((), runs)
+    def values(self, candidate: Candidate) -> Values:
+        """The goal's figure in each run."""
+        if self._goal == "wait":
+            return [_mean_wait_s(run) for run in candidate.runs]
+        return self.measure.values(candidate.summaries)
 
-    def ranked_candidates(self) -> list[Candidate]:
-        """Search, and list each single remedy and each good combination, best first."""
-        if self.baseline.value is None:
+    def value(self, candidate: Candidate) -> float | None:
+        return mean_of(self.values(candidate))
+
+    def ranked_candidates(self, others: Sequence[Candidate] = ()) -> list[Candidate]:
+        """Search, and list each single remedy, each good combination and `others`, best first."""
+        if self.value(self._baseline) is None:
             return []
         found = [
-            *self._extensions(self.baseline, free_only=False),
+            *self._extensions(self._baseline, free_only=False),
             *self._add_greedily(free_only=False),
             *self._add_greedily(free_only=True),
+            *others,
         ]
-        return sorted(dict.fromkeys(found), key=self.score, reverse=True)
+        # The same remedies in another order share their runs.
+        distinct: dict[int, Candidate] = {}
+        for candidate in found:
+            distinct.setdefault(id(candidate.runs), candidate)
+        return self._best_first(list(distinct.values()))
 
-    def score(self, candidate: Candidate) -> float:
-        """Rate a candidate; higher is better. Rounding keeps floating-point error out of ties."""
-        assert candidate.value is not None
-        return self.sign * float(f"{candidate.value:.9g}")
+    def _best_first(self, candidates: Sequence[Candidate | None]) -> list[Candidate]:
+        """Rounding keeps floating-point error out of ties."""
+        scores = {
+            candidate: self.measure.better * float(f"{value:.9g}")
+            for candidate in candidates
+            if candidate and (value := self.value(candidate)) is not None
+        }
+        return sorted(scores, key=scores.__getitem__, reverse=True)
 
     def is_worthwhile(self, candidate: Candidate) -> bool:
-        return self._beats(candidate, self.baseline, WORTHWHILE_GAIN[self._goal])
+        return self._improves(candidate, self._baseline, WORTHWHILE_GAIN[self._goal])
+
+    def _improves(self, candidate: Candidate, other: Candidate, least_gain: float) -> bool:
+        """Breaking one of the grid's limits is no way to save money."""
+        if self._goal == "cost" and _broken(candidate) - _broken(other):
+            return False
+        return self._beats(candidate, other, least_gain)
 
     def _beats(self, candidate: Candidate, other: Candidate, least_gain: float) -> bool:
         """Tell whether a candidate is better than another by over this share, and not by chance."""
-        difference = paired(other.values, candidate.values)
-        if not difference or difference["noise"] or other.value is None:
+        difference = paired(self.values(other), self.values(candidate))
+        other_value = self.value(other)
+        if not difference or difference["noise"] or other_value is None:
             return False
-        measure = BY_KEY[self.goal_key]
+        measure = self.measure
         errors = measure.error(candidate.summaries) + measure.error(other.summaries)
-        return self.sign * difference["mean"] > max(least_gain * abs(other.value), errors)
+        return measure.better * difference["mean"] > max(least_gain * abs(other_value), errors)
 
     def _add_greedily(self, free_only: bool) -> list[Candidate]:
         """Add the best remedy again and again while that gains enough, and list each stage."""
         stages = []
-        current = self.baseline
+        current = self._baseline
         for _ in range(_MOST_COMBINED):
             better = self._best_extension(current, free_only)
             if better is None:
@@ -130,96 +112,57 @@ class RemedySearch:
             least_gain = WORTHWHILE_GAIN[self._goal]
             if not candidate.remedies[-1].needs:
                 least_gain *= _FREE_GAIN_SHARE
-            if self._beats(candidate, start, least_gain):
+            if self._improves(candidate, start, least_gain):
                 return candidate
         return None
 
     def _extensions(self, start: Candidate, free_only: bool) -> list[Candidate]:
         """Try `start` with each further remedy that fits it, and list the results, best first."""
-        scenario = self._scenario.replace(start.settings)
+        scenario = self._trials.scenario.replace(start.settings)
+        remedies = find_remedies(scenario, start.runs[0].summary, self._goal)
+        if self._goal == "cost":
+            remedies += _power_savers(scenario)
         names_taken = {remedy.name for remedy in start.remedies}
-        combinations = {}
-        for remedy in find_remedies(scenario, start.runs[0].summary, self._goal):
+        combinations = []
+        for remedy in remedies:
             if remedy.name in names_taken:
                 continue
             if free_only and remedy.needs:
                 continue
             if start.remedies and self._harms_alone(remedy):
                 continue
-            combination = (*start.remedies, remedy)
-            combinations[_key(combination)] = combination
-        self._try({key: each for key, each in combinations.items() if key not in self._tried})
-        candidates = [self._tried[key] for key in combinations]
-        return sorted(filter(None, candidates), key=self.score, reverse=True)
+            combinations.append((*start.remedies, remedy))
+        return self._best_first(self._trials.run(combinations))
 
     def _harms_alone(self, remedy: Remedy) -> bool:
-        alone = self._tried.get(_key((remedy,)))
-        return alone is not None and self._beats(self.baseline, alone, _HARMFUL_LOSS)
-
-    def _try(self, combinations: Mapping[str, Combination]) -> None:
-        """Run the combinations as one batch, and note what came of each."""
-        scenarios: dict[str, list[Scenario]] = {}
-        for key, combination in combinations.items():
-            self._tried[key] = None
-            with suppress(InputError):  # it does not apply to this scenario
-                changed = self._scenario.replace(_settings(combination))
-                scenarios[key] = with_seeds(changed, self._seeds)
-        if not scenarios:
-            return
-        batch = list(chain.from_iterable(scenarios.values()))
-        progress = self._next_stage(_ROUND_PROGRESS)
-        with closing(attempt_all(batch, self._workers, progress)) as ending:
-            outcomes = dict(ending)
-        for index, key in enumerate(scenarios):
-            numbers = range(index * self._seeds, (index + 1) * self._seeds)
-            self._tried[key] = self._assess(combinations[key], [outcomes[n] for n in numbers])
-
-    def _assess(
-        self, combination: Combination, outcomes: Sequence[RunResult | Exception]
-    ) -> Candidate | None:
-        """Make a candidate, unless a run failed or lacks the goal's figure."""
-        runs = []
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                why = getattr(outcome, "cause", repr(outcome))
-                self.warnings.append(f"Could not {combination[-1].title}: {why}")
-            else:
-                runs.append(outcome)
-        if len(runs) < len(outcomes):
-            return None
-        candidate = self._candidate(combination, runs)
-        if candidate.value is None:
-            return None
-        return candidate
-
-    def _candidate(self, combination: Combination, runs: Sequence[RunResult]) -> Candidate:
-        if self._goal == "wait":
-            values = [_mean_wait_s(run) for run in runs]
-        else:
-            values = [figure(run.summary, self.goal_key) for run in runs]
-        factor = 1.0
-        if self._goal == "throughput":
-            factor = fmean(work_factor(self._scenario, run) for run in runs)
-        return Candidate(combination, runs, [value and value * factor for value in values], factor)
-
-    def _next_stage(self, share_of_rest: float) -> Progress:
-        """Give the next batch of runs its part of the overall progress."""
-        start = self._share_done
-        width = (1 - start) * share_of_rest
-        self._share_done += width
-        return lambda share: self._progress(start + share * width)
+        alone = self._trials.earlier((remedy,))
+        return alone is not None and self._beats(self._baseline, alone, _HARMFUL_LOSS)
 
 
-def _settings(combination: Combination) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for remedy in combination:
-        settings |= remedy.settings
-    return settings
+def _power_savers(scenario: Scenario) -> list[Remedy]:
+    """The remedies that can lower the bill by more than they cost in GPU time."""
+    power = scenario.power
+    tariff = scenario.tariff
+    has_bill = tariff is not None and tariff.has_prices
+    remedies = []
+    if power.gpu_limit_w:
+        remedies.append(Remedy("GPU limit", "lift the GPU limit", {"power.gpu_limit": None}))
+    if power.floor:
+        remedies.append(Remedy("floor", "do without the floor", {"power.floor": None}))
+    if power.battery:
+        remedies.append(Remedy("battery", "do without the battery", {"power.battery": None}))
+    # A limit would seem free without a price for GPU time, or for a service, which it never slows.
+    site = Site.of(scenario.cluster)
+    if has_bill and site.price_per_hour is not None and not scenario.services:
+        full_w = max(kind.gpu.compute_power_w for kind in site.kinds)
+        least_w = max(kind.gpu.communication_power_w for kind in site.kinds)
+        limits_w = [round(share * full_w) for share in _GPU_LIMIT_SHARES]
+        remedies += [gpu_limit_remedy(limit_w) for limit_w in limits_w if limit_w > least_w]
+    return remedies
 
 
-def _key(combination: Combination) -> str:
-    """Identify a combination by its settings, whatever their order."""
-    return repr(sorted(_settings(combination).items()))
+def _broken(candidate: Candidate) -> set[str]:
+    return {name for summary in candidate.summaries for name in broken_limits(summary)}
 
 
 def _mean_wait_s(run: RunResult) -> float | None:

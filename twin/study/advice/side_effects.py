@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from twin.report.ranking import worsened
 from twin.report.scorecard import BY_KEY, Measure, lower
+from twin.results.grid_use import broken_limits
 from twin.results.summary import UNSTABLE_VERDICTS
 from twin.results.tidy import Summary
 
@@ -29,6 +30,11 @@ def side_effects(
         f"{lower(measure.title)} {measure.write_mean(before)} → {measure.write_mean(after)}"
         for measure in worsened(watched, before, after)
         if measure.key != goal_key
+    ]
+    broken_before = {name for run in before for name in broken_limits(run)}
+    broken_after = dict.fromkeys(name for run in after for name in broken_limits(run))
+    effects += [
+        f"power.grid.{name} met → broken" for name in broken_after if name not in broken_before
     ]
     old_verdict = before[0]["power"]["verdict"]
     new_verdict = after[0]["power"]["verdict"]
