@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from twin.report import series
-from twin.report.charts import fabric, gpu_time, idle, jobs, power, sizing, sweep, variants, waits
+from twin.report.charts import (
+    cures,
+    fabric,
+    gpu_time,
+    idle,
+    jobs,
+    power,
+    sizing,
+    sweep,
+    variants,
+    waits,
+)
 from twin.report.charts.canvas import Chart
 from twin.report.charts.gpu_map import gpu_map
 from twin.report.findings.answer import Answer, StudySummary
@@ -60,10 +71,17 @@ def _sweep(study: StudySummary, answer: Answer, _: Runs) -> _Charts:
 
 
 def _sizing(study: StudySummary, _: Answer, __: Runs) -> _Charts:
+    if study.get("cures"):
+        yield cures.cure_costs(study["cures"])
     yield from sizing.sizing_charts(study)
 
 
 def _advice(study: StudySummary, answer: Answer, runs: Runs) -> _Charts:
+    if "limits" in study:
+        yield cures.cure_costs(study) or variants.remedy_gains(study, answer)
+        return
+    if study["goal"] == "swing":
+        yield cures.swing_costs(study)
     yield variants.remedy_gains(study, answer) or idle.waterfall(runs[:1])
 
 

@@ -14,8 +14,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from twin.core.errors import counted
 from twin.report.charts import canvas
 from twin.report.charts.canvas import Chart
-from twin.report.findings.advice import remedy_label
 from twin.report.findings.answer import Answer, StudySummary
+from twin.report.findings.cures import remedy_label
 from twin.report.formatting import duration
 from twin.report.scorecard import BY_KEY, HIGHER, Difference, Entry, Measure, leading
 from twin.results.tidy import Summary
