@@ -2,7 +2,7 @@ question: How many GPUs fit behind a 30 MW feed, within the utility's limits, an
 goal: swing
 # One large job swings the site, and a queue of smaller ones fills the other nodes. The battery is a
 # supplier's offer, which twin scales to price other sizes. The figures are only an illustration.
-#   twin size feed-30mw --most cluster.nodes=2560,3584 --target "facility.peak_w<=30 MW"
+#   twin size feed-30mw --most cluster.nodes=3072,3584 --target "facility.peak_w<=30 MW"
 #   twin advise feed-30mw
 version: 1
 start_date: 2027-03-01
@@ -16,11 +16,11 @@ power:
   cap_at: meter
   control: {poll: 1 s}
   cooling: {cop: 6}
-  battery: {energy: 100 kWh, power: 1 MW, yearly_price: 60000}
+  battery: {energy: 600 kWh, power: 6 MW, yearly_price: 360000}
   grid:
     swing: {limit: 4 MW, window: 5 s}
 
 jobs:
   - {name: frontier, gpus: 12288, compute: 9 s, communication: 3 s, jitter: 0.01}
-  - {name: train, count: 16, gpus: 1024, compute: 9 s, communication: 3 s, jitter: 0.02,
+  - {name: train, count: 66, gpus: 256, compute: 9 s, communication: 3 s, jitter: 0.02,
      spread: {width: 0.1}}

@@ -10,6 +10,7 @@ from twin.report.findings.cures import (
     cost_table,
     cost_text,
     missing_prices,
+    priced_sum,
     remedy_label,
 )
 from twin.report.findings.run import largest_losses
@@ -206,6 +207,9 @@ def _price(remedy: Entry) -> str:
     cost = remedy.get("yearly_cost")
     if cost and cost["total"] is not None:
         text += f" It {cost_text(cost)}."
+    elif cost and remedy["needs"] and priced_sum(cost) < 0:
+        saving = amount(-priced_sum(cost))
+        text += f" Its price is missing: it pays if that is under {saving} a year."
     if remedy["side_effects"]:
         text += f" Side effects: {'; '.join(remedy['side_effects'])}."
     return text

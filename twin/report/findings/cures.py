@@ -15,7 +15,7 @@ from twin.results.summary import caps_the_meter
 Cost = Mapping[str, Any]  # a remedy's `yearly_cost`
 
 _PEAK = BY_KEY["facility.peak_w"]
-_PARTS = {"gpu_time": "GPU time", "energy": "energy", "demand": "demand", "battery": "battery"}
+_PARTS = {"gpu_time": "GPU time", "energy": "energy", "demand": "demand", "battery": "the battery"}
 _BATTERY_PRICE = "power.battery.yearly_price"
 _KWH_PER_MWH = 1000
 
@@ -46,6 +46,11 @@ def cost_text(cost: Cost) -> str:
     if cost["total"] < 0:
         return f"saves {amount(-cost['total'])} a year"
     return f"costs {amount(cost['total'])} a year"
+
+
+def priced_sum(cost: Cost) -> float:
+    """Add the parts of a yearly cost that have a price."""
+    return sum(cost[part] or 0.0 for part in _PARTS)
 
 
 def missing_prices(remedies: Sequence[Entry]) -> Iterator[str]:
@@ -123,7 +128,9 @@ class CureRanking:
         yield f"With {gpus}, the meter peaks at {watts(peak_w)}, {where} the {watts(cap_w)} cap."
 
     def story(self) -> Iterator[str]:
-        """What is broken, the runner-up, and the prices that could change the answer."""
+        """The side effects, what is broken, the runner-up, and the prices that are missing."""
+        if self.best and self.best["side_effects"]:
+            yield f"Side effects: {'; '.join(self.best['side_effects'])}."
         broken = [name for name, share in self._start["grid_use"].items() if share > FULL_USE]
         if broken:
             yield f"With no cure, the site breaks the {limit_names(broken)}."
@@ -139,14 +146,16 @@ class CureRanking:
         for remedy in self._enough:
             cost = remedy["yearly_cost"]
             lacks_only_that = set(cost["missing_prices"]) - {"tariff.demand"} == {_BATTERY_PRICE}
-            margin = (total or 0) - sum(cost[part] or 0 for part in _PARTS)
+            margin = (total or 0) - priced_sum(cost)
             if self.best and total is not None and lacks_only_that and margin > 0:
                 yield f"To {action(remedy)} is cheaper if that costs under {amount(margin)} a year."
                 return
 
     def details(self) -> Iterator[str]:
-        if self.best and self.best["side_effects"]:
-            yield f"The side effects of the best cure: {'; '.join(self.best['side_effects'])}."
+        cost = self._chosen["yearly_cost"]
+        parts = [f"{amount(cost[key])} for {name}" for key, name in _PARTS.items() if cost[key]]
+        if len(parts) > 1:
+            yield f"That yearly cost is made of {_listed(parts)}."
         start = "the site without its battery" if self._limits["without_battery"] else "the site"
         yield (
             f"A yearly cost is what a cure adds to {start}, for the same useful work. It is scaled"

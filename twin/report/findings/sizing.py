@@ -54,6 +54,8 @@ def _with_cures(answer: Answer, study: StudySummary) -> Answer:
         first = f"{first.removesuffix('.')}, which is {counted(variant['runs'][0]['gpus'], 'GPU')}."
     story = " ".join([*cures.feed(), *cures.story()])
     next_step = answer.next_step
+    if cures.best:
+        outcomes.append("The size is that of the scenario as it is. With a cure, size it again.")
     if cures.best and cures.best["command"]:
         next_step = NextStep("Run that size with the best cure", cures.best["command"])
     tables = {

@@ -103,13 +103,23 @@ class CureSearch:
         sized = sorted(self._sized_after(reference), key=self._merit)
         found = [*unsized, *sized]
 
-        # A setting that is not enough alone may still let a much smaller cure do.
-        free = [each for each in unsized if not each.remedies[-1].needs]
-        helper = min(free, key=self._highest_use, default=None)
-        helps = helper and self._highest_use(helper) < _HELPFUL_CUT * self._highest_use(reference)
-        if helper and helps and sized and not self.is_enough(helper):
+        helper = self._best_helper(unsized, sized[0]) if sized else None
+        if helper:
             found += self._sized_after(helper, only=sized[0].remedies[-1].name)
         return sorted(found, key=self._merit)
+
+    def _best_helper(self, unsized: Sequence[Candidate], rival: Candidate) -> Candidate | None:
+        """A setting that is not enough alone, but with a smaller cure may undercut `rival`."""
+        to_beat = self.cost(rival).total if self.is_enough(rival) else None
+        most_use = _HELPFUL_CUT * self._highest_use(self.reference)
+        helpers = [
+            candidate
+            for candidate in unsized
+            if not candidate.remedies[-1].needs
+            and FULL_USE < self._highest_use(candidate) < most_use
+            and (to_beat is None or self.cost(candidate).known < to_beat)
+        ]
+        return min(helpers, key=self._highest_use, default=None)
 
     def _sized_after(self, start: Candidate, only: str | None = None) -> list[Candidate]:
         """Add each cure to a candidate, at the least size that is enough, or else the greatest."""
