@@ -9,7 +9,7 @@ start_date: 2027-03-01
 duration: 6 min
 warmup: 2 min
 
-cluster: {gpu: h100-sxm, nodes: 2944, price: 2}
+cluster: {gpu: h100-sxm, nodes: 3421, price: 2}
 tariff: {energy: 0.08, demand: 15, carbon: 400 g/kWh}
 power:
   cap: 30 MW

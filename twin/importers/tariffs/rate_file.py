@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, tzinfo
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -103,13 +103,16 @@ class _RateTable:
     def _rows(self) -> list[Row]:
         table = self._table
         width = len(self._labels)
-        named_width = max(index for index, label in enumerate(self._labels) if label) + 1
+        least_cells = 0  # the first row sets it, since ENTSO-E's header has a label too many
         rows = []
         for cells in table.records():
-            table.require_width(cells, named_width)
+            if names_total(cells[0]):
+                continue
+            least_cells = least_cells or max(i for i, cell in enumerate(cells) if cell.strip()) + 1
+            table.require_width(cells, min(least_cells, width))
             cells = [cell.strip() for cell in cells[:width]] + [""] * (width - len(cells))
             repeats_header = cells == list(self._labels)  # in files that were joined
-            if not repeats_header and not names_total(cells[0]):
+            if not repeats_header:
                 rows.append(Row(table.line, cells))
         if not rows:
             raise InputError("it has no rows.", f"Add the times and the {self._subject.noun}.")
@@ -228,10 +231,10 @@ def _in_order(
     usual = sorted(steps)[(len(steps) - 1) // 2]
     covered_until = {}
     for index, (start, step) in enumerate(zip(starts, steps, strict=True)):
-        # A market can change from hours to quarters, so the neighbours count as usual too.
+        # A market can change from hours to quarters, so a step that repeats is no gap.
         neighbours = steps[max(index - 1, 0) : index] + steps[index + 1 : index + 2]
-        expected = max(usual, min(neighbours, default=timedelta()))
-        covered_until[start] = start + (expected if step > _GAP_STEPS * expected else step)
+        is_gap = step > _GAP_STEPS * usual and step not in neighbours
+        covered_until[start] = start + (usual if is_gap else step)
     last = max(known)
     edges = [*known, last + steps[starts.index(last)]]
     gaps = [(covered_until[old], new) for old, new in pairwise(edges) if covered_until[old] < new]

@@ -13,7 +13,7 @@ from twin.core.units import POWER, digits, unit_for
 from twin.report.charts import canvas
 from twin.report.charts.canvas import Chart
 from twin.report.findings.answer import StudySummary
-from twin.report.findings.cures import amount, remedy_label
+from twin.report.findings.cures import cost_text, remedy_label
 from twin.report.findings.power import GRID_LIMITS
 from twin.report.scorecard import Entry
 
@@ -52,9 +52,8 @@ def cure_costs(cures: Mapping[str, Any]) -> Chart | None:
     title = "No cure with a price improves on the site as it is"
     ringed = marks([best]) if best else []
     if best and ringed:
-        cure = " + ".join(best["parts"])
-        title = f"The cheapest cure that is enough: {cure}, at {amount(ringed[0].cost)} a year"
-    caption = "Each mark is a simulated size of a cure. A filled one meets every limit."
+        title = f"The cheapest cure that is enough {cost_text(best['yearly_cost'])}"
+    caption = "Each mark is a simulated size of a cure. A filled one is enough; the best is ringed."
     figure_name = f"Worst {GRID_LIMITS[name]}"
     start_w = start["grid_use"][name] * limit_w
     return _chart(series, ringed, start_w, limit_w, figure_name, title, caption)
@@ -122,10 +121,16 @@ def _cost_axis(panel: Axes, costs: Sequence[float]) -> None:
     """Cures differ in cost by factors of hundreds, and some cost nothing or save money."""
     sizes = [abs(cost) for cost in costs if cost] or [1.0]
     least = max(min(sizes), max(sizes) / 10**_DECADES)
-    linear_within = 10.0 ** math.floor(math.log10(least))
+    linear_within = 10.0 ** math.floor(math.log10(least) - 1)
     panel.set_xscale("symlog", linthresh=linear_within)
     panel.set_xlim(2 * min(*costs, -linear_within / 8), 2 * max(*costs, linear_within))
-    panel.locator_params(axis="x", numticks=_MOST_TICKS)
+    # The first power of ten would crowd the tick at zero.
+    decades = [linear_within * 10**power for power in range(1, _DECADES + 3)]
+    low, high = panel.get_xlim()
+    ticks = [tick for tick in (*(-each for each in decades), *decades) if low < tick < high]
+    if len(ticks) > _MOST_TICKS:
+        ticks = [tick for tick in ticks if abs(tick) in decades[::2]]
+    panel.set_xticks([0, *ticks])
     panel.xaxis.set_minor_locator(NullLocator())
     panel.xaxis.set_major_formatter(FuncFormatter(lambda cost, _: _short_amount(cost)))
     panel.set_xlabel("Yearly cost (logarithmic)")

@@ -128,7 +128,11 @@ class CureRanking:
         yield f"With {gpus}, the meter peaks at {watts(peak_w)}, {where} the {watts(cap_w)} cap."
 
     def story(self) -> Iterator[str]:
-        """The side effects, what is broken, the runner-up, and the prices that are missing."""
+        """The parts of the cost, the side effects, the runner-up, and the missing prices."""
+        cost = self._chosen["yearly_cost"]
+        parts = [f"{amount(cost[key])} for {name}" for key, name in _PARTS.items() if cost[key]]
+        if len(parts) > 1:
+            yield f"The yearly cost is {_listed(parts)}."
         if self.best and self.best["side_effects"]:
             yield f"Side effects: {'; '.join(self.best['side_effects'])}."
         broken = [name for name, share in self._start["grid_use"].items() if share > FULL_USE]
@@ -152,10 +156,6 @@ class CureRanking:
                 return
 
     def details(self) -> Iterator[str]:
-        cost = self._chosen["yearly_cost"]
-        parts = [f"{amount(cost[key])} for {name}" for key, name in _PARTS.items() if cost[key]]
-        if len(parts) > 1:
-            yield f"That yearly cost is made of {_listed(parts)}."
         start = "the site without its battery" if self._limits["without_battery"] else "the site"
         yield (
             f"A yearly cost is what a cure adds to {start}, for the same useful work. It is scaled"
