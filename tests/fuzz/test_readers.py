@@ -176,6 +176,12 @@ SAMPLES = {
         init_alone,
     ),
     "swf": ("; Version: 2.2\n" + "1 0 5 60 8 -1 -1 8 90 -1 1 3 1 -1 1 1 -1 -1\n", inspect, trace),
+    "prices": (
+        f"time,area,EUR/MWh\n{DAY}0:00,x,80\n{DAY}5:00,x,-3.5\n2026-03-02T12:00:00,x,7\n",
+        check_with(
+            "{start_date: 2026-03-02, duration: 11 h, warmup: 10 h, tariff: {energy: {file: FILE}}}"
+        ),
+    ),
     "pools": ("pool,nodes\nx,3\ny,1\n", check_with("{cluster.nodes: null, cluster.pools: FILE}")),
     "costs": ("cost\n3\n4.5\n9\n", check_with("jobs.a.data: {costs: FILE, samples_per_gpu: 2}")),
     "requests": (f"timestamp,request_id\n{DAY}0:00,1\n{DAY}1:30,2\n{DAY}4:00,3\n", inspect, demand),

@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 
 from twin.models.facility.battery import BatteryStage
@@ -39,3 +41,21 @@ def test_the_battery_keeps_to_its_power_and_loses_energy_only_while_charging():
     assert battery.step_loss_j == 0
     assert battery.step(100, 1) == 400
     assert battery.step_loss_j == approx(30)
+
+
+@given(
+    steps=st.lists(st.tuples(st.floats(1, 5000), st.floats(1e-3, 300)), min_size=1, max_size=60),
+    efficiency=st.floats(0.5, 1),
+)
+def test_a_battery_gives_no_more_than_it_took(steps, efficiency):
+    spec = Battery.model_validate({"energy": "20 kJ", "power": "2 kW", "efficiency": efficiency})
+    battery = BatteryStage(spec)
+    given_j = 0.0
+    taken_j = 0.0
+    for load_w, seconds in steps:
+        supplied_w = load_w - battery.step(load_w, seconds)
+        given_j += max(supplied_w, 0) * seconds
+        taken_j += max(-supplied_w, 0) * seconds
+        held_j = 10_000 + efficiency * taken_j - given_j  # it starts half full
+        assert -1e-6 <= held_j <= 20_000 + 1e-6
+        assert abs(supplied_w) <= 2000 + 1e-6

@@ -117,6 +117,12 @@ PRICE_FILES = {
         "SA1,2027/03/01 23:00:00,9,-20.5,TRADE\nSA1,2027/03/01 24:00:00,9,30,TRADE\n"
         "SA1,2027/03/02 01:00:00,9,40,TRADE\n",
     ),
+    "a row of units, and an offset in the header": (
+        MARCH - HOUR,
+        {},
+        "Date (GMT+1),Load,Day Ahead Auction\n,MW,EUR/MWh\n2027-03-01 00:00,9,80\n"
+        "2027-03-01 01:00,9,-20.5\n2027-03-01 02:00,9,30\n2027-03-01 03:00,9,40\n",
+    ),
     "Unix times and signs of currency": (
         MARCH,
         {},
@@ -206,7 +212,7 @@ def test_a_change_from_hours_to_quarters_is_no_gap(read):
         (PRICE_FILES["CAISO, in no order"][2], {}, "line 3.*\n.*where: {LMP_TYPE: LMP}"),
         (PRICE_FILES["CAISO, in no order"][2], {"where": {"NODE": "x"}}, 'no row has "x"'),
         (hourly(("00:00", 1), ("00:00", 2)), {}, "same time as line 2.*\n.*timezone"),
-        (hourly(("00:00", 1), ("01:00", "cheap")), {}, 'line 3: price is "cheap"'),
+        (hourly(("00:00", "cheap"), ("01:00", 1)), {}, 'line 2: price is "cheap"'),
         (hourly(("00:00", 1), ("25:00", 2)), {}, "line 3: time is"),
         (hourly(("00:00", 1)), {}, "too few rows"),
         (two_rows("EUR/MWh", 1), {"per": "kWh"}, "per MWh, but"),

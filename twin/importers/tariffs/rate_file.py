@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -108,15 +108,23 @@ class _RateTable:
         for cells in table.records():
             if names_total(cells[0]):
                 continue
+            if not rows and not any(_STARTS_AS_NUMBER.match(cell.strip()) for cell in cells):
+                self._add_units(cells)
+                continue
             least_cells = least_cells or max(i for i, cell in enumerate(cells) if cell.strip()) + 1
             table.require_width(cells, min(least_cells, width))
             cells = [cell.strip() for cell in cells[:width]] + [""] * (width - len(cells))
-            repeats_header = cells == list(self._labels)  # in files that were joined
+            repeats_header = cells == list(table.header.labels)  # in files that were joined
             if not repeats_header:
                 rows.append(Row(table.line, cells))
         if not rows:
             raise InputError("it has no rows.", f"Add the times and the {self._subject.noun}.")
         return rows
+
+    def _add_units(self, cells: Sequence[str]) -> None:
+        """Take a row of words under the header as the rest of its labels."""
+        pairs = zip_longest(self._labels, cells[: len(self._labels)], fillvalue="")
+        self._labels = [f"{label} {cell}".strip() for label, cell in pairs]
 
     def _selected(self, rows: list[Row]) -> list[Row]:
         for name, wanted in (self._spec.where or {}).items():
@@ -209,8 +217,7 @@ class _RateTable:
 
 def _holds_numbers(rows: Sequence[Row], column: int) -> bool:
     cells = (_CURRENCY_SIGN.sub("", row.cells[column]).strip() for row in rows)
-    first_value = next((cell for cell in cells if cell not in _NO_VALUE), "")
-    return bool(_STARTS_AS_NUMBER.match(first_value))
+    return any(map(_STARTS_AS_NUMBER.match, cells))
 
 
 def _distinct_cells(rows: Sequence[Row], column: int) -> str:
