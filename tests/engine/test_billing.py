@@ -157,11 +157,12 @@ def test_a_mistaken_tariff_is_refused(simulate, write, overrides, message):
 
 
 def test_the_report_shows_the_bill_and_the_stored_scenario_gives_it_again(simulate, tmp_path):
-    result = simulate(SITE, {"goal": "cost"})
+    result = simulate(SITE, {"goal": "cost", "tariff.energy": [0.06] * 12 + [0.1] * 12})
     folder = result.save(tmp_path / "out")
     page = (folder / "report.html").read_text(encoding="utf-8")
     first_screen = page[page.index("<header>") : page.index("</header>")]
     assert "2,404" in first_screen
     assert "9.6 t of CO2" in first_screen
     assert "cluster.price" in first_screen
+    assert "a steady load would have paid 0.0800" in page
     assert twin.run(twin.load(folder)).summary["bill"] == result.summary["bill"]

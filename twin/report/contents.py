@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from twin.report.charts import (
     allocation,
+    bill,
     fabric,
     facility,
     gpu_time,
@@ -46,6 +47,7 @@ SECTIONS: dict[str, tuple[Callable[[Runs], Chart | None], ...]] = {
         stability_map,
         facility.domains,
         facility.temperatures,
+        bill.prices,
     ),
     "Fabric": (fabric.link_loads, fabric.allreduce_rates),
 }

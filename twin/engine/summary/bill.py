@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from twin.analysis.bill import Bill, Charge
@@ -10,7 +11,7 @@ from twin.core.errors import counted
 from twin.core.time import DAY, HOUR, SECOND
 from twin.core.units import seconds
 from twin.engine.simulation import Simulation
-from twin.models.tariff import JOULES_PER_KWH, YEAR, Rates
+from twin.models.tariff import JOULES_PER_KWH, YEAR, FlatRate, Rates
 from twin.results.summary import BillFigures, MonthFigures, Summary
 
 _WATTS_PER_KW = 1000
@@ -72,6 +73,21 @@ def with_job_bills(jobs: pd.DataFrame, run: Simulation) -> pd.DataFrame:
     if bill.rates.carbon:
         jobs = jobs.assign(carbon_kg=[shares.carbon_kg(charge) for charge in charges])
     return jobs
+
+
+def with_prices(power: pd.DataFrame, run: Simulation) -> pd.DataFrame:
+    """Add the mean price of energy in each row to the table of power, if that price varies."""
+    rate = run.prepared.rates.energy if run.prepared.rates else None
+    if not rate or isinstance(rate, FlatRate) or power.empty:
+        return power
+    start_ns, end_ns = _measured_ns(run)
+    changes_ns = [start_ns]
+    while changes_ns[-1] < end_ns:
+        changes_ns.append(min(rate.next_change_ns(changes_ns[-1]), end_ns))
+    changes_s = np.array(changes_ns) / SECOND
+    integrals = np.cumsum(np.diff(changes_s) * [rate.at(each) for each in changes_ns[:-1]])
+    at_edges = np.interp(np.r_[power.time_s, changes_s[-1]], changes_s, np.r_[0, integrals])
+    return power.assign(price_per_kwh=np.diff(at_edges) / power.span_s)
 
 
 def _bill_figures(run: Simulation, bill: Bill, useful_gpu_h: float) -> BillFigures:

@@ -27,6 +27,8 @@ def make_record(
     jobs_table = jobs.jobs_table(
         run.prepared, run.runner.outcomes, run.scheduler.waits, run.marks["end"].time_ns
     )
+    power_tables = tables.power_tables(run.datacenter.trace)
+    power_tables["power"] = bill.with_prices(power_tables["power"], run)
     return Record(
         bill.with_bill(summary, run),
         resolved_yaml(run.prepared.scenario),
@@ -36,7 +38,7 @@ def make_record(
         links=tables.links_table(run),
         breaches=tables.breaches_table(run),
         failures=tables.failures_table(run),
-        **tables.power_tables(run.datacenter.trace),
+        **power_tables,
     )
 
 

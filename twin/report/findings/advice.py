@@ -17,7 +17,7 @@ from twin.report.findings.run import largest_losses
 from twin.report.formatting import more_or_less, percent
 from twin.report.runs import Runs
 from twin.report.scorecard import BY_KEY, Entry, Measure, Rows, leading, scorecard
-from twin.results.grid_use import broken_limits, grid_use
+from twin.results.grid import broken_limits, grid_use
 from twin.results.record import Record
 from twin.results.tidy import figure
 

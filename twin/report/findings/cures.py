@@ -9,7 +9,7 @@ from twin.report.findings.answer import KeyFigure
 from twin.report.findings.power import limit_names
 from twin.report.formatting import ABSENT, percent, watts
 from twin.report.scorecard import BY_KEY, Entry, Rows
-from twin.results.grid_use import FULL_USE
+from twin.results.grid import FULL_USE
 from twin.results.summary import caps_the_meter
 
 Cost = Mapping[str, Any]  # a remedy's `yearly_cost`

@@ -8,8 +8,7 @@ from twin.report.findings.breaches import time_over_cap
 from twin.report.findings.run import MIN_SHOWN_SHARE
 from twin.report.findings.stability import SITE_LOOPS
 from twin.report.formatting import duration, number, percent, watts
-from twin.results.grid import breaks_on_failure
-from twin.results.grid_use import broken_limits
+from twin.results.grid import breaks_on_failure, broken_limits
 from twin.results.record import Record
 from twin.results.summary import caps_the_meter, defined
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from twin.results.grid_use import FULL_USE, grid_use
+from twin.results.grid import FULL_USE, grid_use
 from twin.results.tidy import Summary
 from twin.scenario.site import Site
 from twin.study.advice.cures import Cures, Search

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from twin.analysis.paired import paired
 from twin.report.ranking import cost_measure
 from twin.report.scorecard import BY_KEY, Measure, leading
-from twin.results.grid_use import broken_limits
+from twin.results.grid import broken_limits
 from twin.results.tidy import Summary
 from twin.scenario.scenario import Scenario
 from twin.scenario.site import Site

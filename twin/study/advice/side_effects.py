@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from twin.report.ranking import worsened
 from twin.report.scorecard import BY_KEY, Measure, lower
-from twin.results.grid_use import broken_limits
+from twin.results.grid import broken_limits
 from twin.results.summary import UNSTABLE_VERDICTS
 from twin.results.tidy import Summary
 
