@@ -92,8 +92,24 @@ def test_a_sizing_scales_an_offered_battery_and_answers_with_the_cheapest_cure(s
     assert "Yearly cost (logarithmic)" in first_screen
 
 
-def test_with_no_price_at_all_nothing_is_called_cheapest(site, capsys):
-    advice = twin.advise(site.replace({"tariff": None, "cluster.price": None}))
+@pytest.fixture(scope="module")
+def brief_job(site):
+    """One job without iterations, which raises the power by 44 kW and leaves the site idle."""
+    job = {"name": "a", "gpus": 80, "duration": "20 s", "submit": "5 s"}
+    grid = {"ramp_up": {"limit": "40 kW", "window": "1 s"}}
+    return site.replace({"jobs": [job], "duration": "1 min", "warmup": None, "power.grid": grid})
+
+
+def test_gpu_time_counts_as_lost_even_if_it_would_have_been_idle(brief_job):
+    limit = cure(twin.advise(brief_job).summary, "GPU limit")
+    limit_w = float(limit["settings"]["power.gpu_limit"].removesuffix(" W"))
+    longer_s = 20 / ((limit_w - 200) / 400) ** 0.5 - 20
+    assert 547 <= limit_w <= 550
+    assert limit["yearly_cost"]["gpu_time"] == approx(80 * 2 * HOURS * longer_s / 60, rel=1e-4)
+
+
+def test_with_no_price_at_all_nothing_is_called_cheapest(brief_job, capsys):
+    advice = twin.advise(brief_job.replace({"tariff": None, "cluster.price": None}))
     enough = [each for each in advice.summary["remedies"] if each["meets"]]
     assert {each["yearly_cost"]["total"] for each in enough} == {None}
     terminal.study(advice, False, "")

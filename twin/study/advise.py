@@ -169,5 +169,7 @@ def _describe(
     entry = remedy_entry(candidate, trials, search.measure, before, search.values(candidate))
     entry["worthwhile"] = search.is_worthwhile(candidate)
     if goal in _PRICED_GOALS:
-        entry["yearly_cost"] = yearly_cost(trials.scenario, candidate, trials.baseline).as_json()
+        # The cost of useful work already counts the idle GPUs, so using them adds nothing to it.
+        cost = yearly_cost(trials.scenario, candidate, trials.baseline, idle_is_free=goal == "cost")
+        entry["yearly_cost"] = cost.as_json()
     return entry

@@ -104,7 +104,7 @@ class _RateTable:
         table = self._table
         width = len(self._labels)
         least_cells = 0  # the first row sets it, since ENTSO-E's header has a label too many
-        rows = []
+        rows: list[Row] = []
         for cells in table.records():
             if names_total(cells[0]):
                 continue

@@ -13,6 +13,7 @@ from twin.scenario.scenario import Scenario
 from twin.study.advice.trials import Candidate
 
 _NEGLIGIBLE_SHARE = 1e-4  # of the GPU time or the energy; a smaller change needs no price
+_SHARE_DECIMALS = 7  # beyond these, a share holds only the rounding to nanoseconds
 _DEMAND_KEY = "tariff.demand"
 
 
@@ -44,15 +45,25 @@ class YearlyCost:
         return {"total": self.total, **vars(self)}
 
 
-def yearly_cost(scenario: Scenario, candidate: Candidate, reference: Candidate) -> YearlyCost:
+def yearly_cost(
+    scenario: Scenario, candidate: Candidate, reference: Candidate, idle_is_free: bool = False
+) -> YearlyCost:
     """Scale both sets of runs to a year of the reference's useful work, and take the difference.
 
-    A remedy that slows the jobs needs the GPUs for longer, and draws power all that time.
+    A remedy that slows the jobs needs the GPUs for longer, and draws power all that time. If the
+    jobs take that time from idle GPUs, it still counts as lost, unless `idle_is_free`.
     """
     before = reference.summaries
     after = candidate.summaries
-    utilizations = [fmean(run["utilization"] or 0 for run in runs) for runs in (before, after)]
-    years = utilizations[0] / utilizations[1] if all(utilizations) else 1.0
+    old_useful, new_useful = (_share(runs, "utilization") for runs in (before, after))
+    years = old_useful / new_useful if old_useful and new_useful else 1.0
+    lost_share = years - 1  # of the reference's GPU time
+    if not idle_is_free:
+        lost_share = max(
+            lost_share, years * _share(after, "occupancy") - _share(before, "occupancy")
+        )
+    lost_share = round(lost_share, _SHARE_DECIMALS) + 0.0
+    years = round(years, _SHARE_DECIMALS)
 
     def added(in_a_year: Callable[[Summary], float | None]) -> float | None:
         old = _mean(in_a_year, before)
@@ -61,14 +72,15 @@ def yearly_cost(scenario: Scenario, candidate: Candidate, reference: Candidate) 
             return None
         return float(f"{years * new:.12g}") - float(f"{old:.12g}")  # rounding is no cost
 
-    gpu_time = added(_gpu_cost)
+    all_gpus = _mean(_gpu_cost, before)
+    gpu_time = None if all_gpus is None else lost_share * all_gpus
     energy = added(_energy_cost)
     demand = added(_demand_charge)
     kwh = added(_kwh) or 0.0
     battery = _battery_price(*(_battery(scenario, each) for each in (reference, candidate)))
 
     missing = []
-    if gpu_time is None and abs(years - 1) > _NEGLIGIBLE_SHARE:
+    if gpu_time is None and abs(lost_share) > _NEGLIGIBLE_SHARE:
         missing.append("cluster.price")
     if energy is None and abs(kwh) > _NEGLIGIBLE_SHARE * (_mean(_kwh, before) or 0):
         missing.append("tariff.energy")
@@ -77,8 +89,12 @@ def yearly_cost(scenario: Scenario, candidate: Candidate, reference: Candidate) 
     if battery is None:
         missing.append("power.battery.yearly_price")
     missing += [each.needs for each in candidate.remedies if each.needs and each.name != "battery"]
-    gpu_hours = (years - 1) * before[0]["gpus"] * YEAR / HOUR
+    gpu_hours = lost_share * before[0]["gpus"] * YEAR / HOUR
     return YearlyCost(gpu_time, energy, demand, battery, gpu_hours, kwh, missing)
+
+
+def _share(runs: Sequence[Summary], key: str) -> float:
+    return fmean(run[key] or 0.0 for run in runs)
 
 
 def _mean(of_run: Callable[[Summary], float | None], runs: Sequence[Summary]) -> float | None:
