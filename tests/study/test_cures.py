@@ -108,6 +108,15 @@ def test_gpu_time_counts_as_lost_even_if_it_would_have_been_idle(brief_job):
     assert limit["yearly_cost"]["gpu_time"] == approx(80 * 2 * HOURS * longer_s / 60, rel=1e-4)
 
 
+def test_a_cure_must_keep_the_meter_under_a_cap_that_it_was_under(brief_job):
+    """A floor warms the cooling before the job starts, so the meter then peaks higher."""
+    power = {"power.cap": "52 kW", "power.cap_at": "meter", "power.cooling": {"cop": 4}}
+    tight = brief_job.replace(power | {"power.grid.ramp_up.limit": "20 kW"})
+    floor = cure(twin.advise(tight).summary, "floor")
+    assert floor["grid_use"]["ramp_up"] <= 1
+    assert floor["fault"] == "passes power.cap"
+
+
 def test_with_no_price_at_all_nothing_is_called_cheapest(brief_job, capsys):
     advice = twin.advise(brief_job.replace({"tariff": None, "cluster.price": None}))
     enough = [each for each in advice.summary["remedies"] if each["meets"]]

@@ -123,7 +123,7 @@ class CureRanking:
             return
         peak_w = max(_PEAK.values(runs))
         cap_w = runs[0]["power"]["cap_w"]
-        where = "over" if peak_w > cap_w * FULL_USE else "behind"
+        where = f"{watts(peak_w - cap_w)} over" if peak_w > cap_w * FULL_USE else "within"
         gpus = counted(runs[0]["gpus"], "GPU")
         yield f"With {gpus}, the meter peaks at {watts(peak_w)}, {where} the {watts(cap_w)} cap."
 
@@ -132,7 +132,8 @@ class CureRanking:
         cost = self._chosen["yearly_cost"]
         parts = [f"{amount(cost[key])} for {name}" for key, name in _PARTS.items() if cost[key]]
         if len(parts) > 1:
-            yield f"The yearly cost is {_listed(parts)}."
+            against = " against no battery" if self._limits["without_battery"] else ""
+            yield f"The yearly cost{against} is {_listed(parts)}."
         if self.best and self.best["side_effects"]:
             yield f"Side effects: {'; '.join(self.best['side_effects'])}."
         broken = [name for name, share in self._start["grid_use"].items() if share > FULL_USE]

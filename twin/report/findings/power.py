@@ -35,7 +35,12 @@ def meter_findings(run: Record) -> Iterator[str]:
         yield _battery_change(change_j)
     if facility["pue"]:
         yield _cooling(facility)
-    for name, limit in (facility["grid"] or {}).items():
+    yield from grid_findings(run)
+
+
+def grid_findings(run: Record) -> Iterator[str]:
+    """Say how the site stands against each of the grid's limits."""
+    for name, limit in (run.summary["facility"]["grid"] or {}).items():
         yield _grid_limit(name, limit) + _grid_failure(limit)
 
 

@@ -19,7 +19,12 @@ from twin.report.findings.breaches import (
 from twin.report.findings.fabric import fabric_findings
 from twin.report.findings.idle import idle_findings
 from twin.report.findings.layouts import layout_table
-from twin.report.findings.power import feed_sentence, meter_findings, mitigation_costs
+from twin.report.findings.power import (
+    feed_sentence,
+    grid_findings,
+    meter_findings,
+    mitigation_costs,
+)
 from twin.report.findings.stability import belief_findings, stability_findings
 from twin.report.findings.waits import cause_findings
 from twin.report.formatting import count, duration, gpu_hours, moment, number, percent, watts
@@ -180,6 +185,8 @@ def _story(run: Record, goal: str) -> list[str]:
         backtest.trust_findings([("", run)]),
         breach_findings(run),
     ]
+    if goal == "swing" and caps_the_meter(run.summary):
+        candidates.append(grid_findings(run))
     if goal == "swing":
         candidates.append(iter([sentences.phase_finding(run)]))
     if goal == "cost":
@@ -266,7 +273,10 @@ def _wait_figures(run: Record) -> Iterator[KeyFigure]:
 def _swing_figures(run: Record) -> Iterator[KeyFigure]:
     power = run.summary["power"]
     note = "from trough to peak"
-    yield KeyFigure("Typical swing", watts(power["swing_w"]), note)
+    if caps_the_meter(run.summary):
+        yield KeyFigure("Swing at the meter", watts(run.summary["facility"]["swing_w"]), note)
+    else:
+        yield KeyFigure("Typical swing", watts(power["swing_w"]), note)
     yield _peak_power(run)
     worst = worst_site_breach(run)
     if worst:

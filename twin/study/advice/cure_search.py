@@ -79,6 +79,8 @@ class CureSearch:
         broken = [f"power.grid.{name}" for name, share in use.items() if share > FULL_USE]
         if broken:
             return f"breaks {' and '.join(broken)}"
+        if _passes_its_feed(candidate) and not _passes_its_feed(self._trials.baseline):
+            return "passes power.cap"
         return next(filter(None, map(self._other_fault, candidate.summaries)), None)
 
     def is_enough(self, candidate: Candidate) -> bool:
@@ -165,6 +167,12 @@ class CureSearch:
 def own_remedies(candidate: Candidate) -> Combination:
     """A candidate's remedies, without the removal of the offered battery unless that is all."""
     return tuple(each for each in candidate.remedies if each != _NO_BATTERY) or candidate.remedies
+
+
+def _passes_its_feed(candidate: Candidate) -> bool:
+    """Whether the meter is ever over a cap that applies there."""
+    powers = [summary["power"] for summary in candidate.summaries]
+    return any(power["cap_at"] == "meter" and power["over_cap_s"] for power in powers)
 
 
 def _worst_use(candidate: Candidate) -> dict[str, float]:
