@@ -167,6 +167,8 @@ def _describe(
     """Write a candidate as an item of the summary's `remedies`."""
     before = search.values(trials.baseline)
     entry = remedy_entry(candidate, trials, search.measure, before, search.values(candidate))
+    entry["value"] /= search.work_weight(candidate)  # as its runs show it; only the gain is weighed
+    entry["work_factor"] = candidate.work_factor
     entry["worthwhile"] = search.is_worthwhile(candidate)
     if goal in _PRICED_GOALS:
         # The cost of useful work already counts the idle GPUs, so using them adds nothing to it.

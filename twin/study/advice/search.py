@@ -43,10 +43,19 @@ class RemedySearch:
         self.measure = goal_measure(goal, trials.baseline.summaries)
 
     def values(self, candidate: Candidate) -> Values:
-        """The goal's figure in each run."""
+        """The goal's figure in each run, with useful time weighed by the tokens that it trains."""
         if self._goal == "wait":
             return [_mean_wait_s(run) for run in candidate.runs]
-        return self.measure.values(candidate.summaries)
+        weight = self.work_weight(candidate)
+        return [value and value * weight for value in self.measure.values(candidate.summaries)]
+
+    def work_weight(self, candidate: Candidate) -> float:
+        """What a layout that does more work in each useful hour multiplies the goal's figure by."""
+        if self._goal == "throughput":
+            return candidate.work_factor
+        if self._goal == "cost":
+            return 1 / candidate.work_factor
+        return 1.0
 
     def value(self, candidate: Candidate) -> float | None:
         return mean_of(self.values(candidate))

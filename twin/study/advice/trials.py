@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from statistics import fmean
 from typing import Any
 
 from twin.core.errors import InputError
 from twin.scenario.scenario import Scenario
+from twin.study.advice.layouts import work_factor
 from twin.study.advice.remedy import Remedy
 from twin.study.execution.workers import attempt_all, ignore_progress, run_all
 from twin.study.run import Progress, RunResult
@@ -25,6 +27,7 @@ class Candidate:
 
     remedies: Combination
     runs: Sequence[RunResult]
+    work_factor: float = 1.0  # above 1 if a new layout needs less compute for each token
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -55,7 +58,7 @@ class Trials:
         self._share_done = 0.0
         runs = unchanged or run_all(with_seeds(scenario, seeds), workers, self._next_stage(1))
         self.baseline = Candidate((), runs)
-        self._tried: dict[str, Sequence[RunResult] | None] = {_key(()): runs}  # None if it failed
+        self._tried: dict[str, Candidate | None] = {_key(()): self.baseline}  # None if it failed
 
     def run(self, combinations: Sequence[Combination]) -> list[Candidate | None]:
         """Run the new combinations as one batch. One that cannot be run gives None."""
@@ -65,8 +68,8 @@ class Trials:
 
     def earlier(self, combination: Combination) -> Candidate | None:
         """The candidate of a combination, if it has been run."""
-        runs = self._tried.get(_key(combination))
-        return Candidate(combination, runs) if runs else None
+        candidate = self._tried.get(_key(combination))
+        return replace(candidate, remedies=combination) if candidate else None
 
     def _try(self, combinations: Mapping[str, Combination]) -> None:
         scenarios: dict[str, list[Scenario]] = {}
@@ -83,12 +86,12 @@ class Trials:
             outcomes = dict(ending)
         for index, key in enumerate(scenarios):
             numbers = range(index * self._seeds, (index + 1) * self._seeds)
-            self._tried[key] = self._all_runs(combinations[key], [outcomes[n] for n in numbers])
+            self._tried[key] = self._assess(combinations[key], [outcomes[n] for n in numbers])
 
-    def _all_runs(
+    def _assess(
         self, combination: Combination, outcomes: Sequence[RunResult | Exception]
-    ) -> list[RunResult] | None:
-        """The runs, unless one failed."""
+    ) -> Candidate | None:
+        """Make a candidate, unless a run failed."""
         runs = []
         for outcome in outcomes:
             if isinstance(outcome, Exception):
@@ -96,7 +99,9 @@ class Trials:
                 self.warnings.append(f"Could not {combination[-1].title}: {why}")
             else:
                 runs.append(outcome)
-        return runs if len(runs) == len(outcomes) else None
+        if len(runs) < len(outcomes):
+            return None
+        return Candidate(combination, runs, fmean(work_factor(self.scenario, run) for run in runs))
 
     def _next_stage(self, combinations: int) -> Progress:
         """Give the next batch of runs its part of the overall progress."""

@@ -56,6 +56,7 @@ def yearly_cost(
     before = reference.summaries
     after = candidate.summaries
     old_useful, new_useful = (_share(runs, "utilization") for runs in (before, after))
+    new_useful *= candidate.work_factor
     years = old_useful / new_useful if old_useful and new_useful else 1.0
     lost_share = years - 1  # of the reference's GPU time
     if not idle_is_free:
