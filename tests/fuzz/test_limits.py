@@ -57,11 +57,11 @@ class Number(NamedTuple):
 
     def beyond(self):
         """A value below its range, and one above."""
-        _, most = self.ends()
+        least, most = self.ends()
         if isinstance(most, str):
             amount, unit = most.split()
             return [f"-1 {unit}", f"{2 * float(amount)} {unit}"]
-        return [-1, 2 * most + 1]
+        return [min(2 * least, 0) - 1, 2 * most + 1]
 
 
 def quantity_ends(least, most):
