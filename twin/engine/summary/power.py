@@ -87,8 +87,9 @@ def meter_warnings(datacenter: Datacenter) -> Iterator[str]:
         how = f"it is over it for {seconds(over_s)}"
     else:
         return
+    cap = "the cap" if capped.cap_w.round().nunique() == 1 else "the mean cap"
     yield (
-        f"The meter passes the cap of {roughly(cap_w, POWER)}: {how}. The cap holds only the GPUs"
+        f"The meter passes {cap} of {roughly(cap_w, POWER)}: {how}. The cap holds only the GPUs"
         " and nodes. Set power.cap_at: meter to include cooling, the floor and the battery."
     )
 
