@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Result = Mapping[str, Any]  # what --json prints
 
+_MOST_SLURM_LINES = 4
 _BAR_DELAY_S = 1.0  # a shorter run needs no progress bar
 
 
@@ -77,6 +78,12 @@ def answer_lines(answer: "Answer") -> list[str]:
         figures = table([(each.label, each.value) for each in answer.key_figures])
         notes = (each.note for each in answer.key_figures)
         lines += [*map("  ".join, zip(figures, notes, strict=True)), ""]
+    for title, slurm_lines in answer.slurm_lines.items():
+        lines += [f"To {title}:", *(f"  {line}" for line in slurm_lines[:_MOST_SLURM_LINES])]
+        if len(slurm_lines) > _MOST_SLURM_LINES:
+            lines.append(f"  The report has {len(slurm_lines) - _MOST_SLURM_LINES:,} more lines.")
+    if answer.slurm_lines:
+        lines.append("")
     if answer.accuracy:
         lines.append(answer.accuracy)
     if answer.next_step and answer.next_step.command:

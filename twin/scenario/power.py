@@ -207,8 +207,8 @@ class Power(Section):
 
     cap_w: PositiveWatts | None = None
     """The cap on the site's total power."""
-    cap_at: Annotated[Literal["it", "meter"], Word] = "it"
-    """What `cap` holds: the GPUs and nodes, or the meter, which adds cooling, floor and battery."""
+    cap_at: Annotated[Literal["it", "meter"], Word] | None = None
+    """What `cap` holds. Default: `it`, the GPUs and nodes. `meter` adds cooling, floor, battery."""
     gpu_limit_w: PositiveWatts | None = None
     """A fixed power limit on each GPU."""
     control: Control = Field(default_factory=Control)

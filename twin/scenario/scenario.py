@@ -90,8 +90,9 @@ class Scenario(Section):
     """The seed of every random draw."""
     start_date: Date | None = None
     """The day at whose midnight the run starts. Finish dates and the `tariff` use it."""
-    timezone: Zone = "UTC"
-    """The site's time zone, such as `Europe/Berlin`. The `tariff` follows its clock."""
+    timezone: Zone | None = None
+    """The site's time zone, such as `Europe/Berlin`, for the `tariff` and a `sacct` export.
+    Default: UTC."""
     duration_ns: Span | None = None
     """The length of the run. Default: until no batch job can run any more."""
     warmup_ns: Time = 0

@@ -32,7 +32,8 @@ class Advice(Study):
         summary: What `twin advise --json` prints. Its `remedies` come best first. Each has a
             `title`, the `settings` that apply it, a `command` that runs it, its relative `gain`,
             whether that is `worthwhile`, what it `needs` beyond a setting, and its `side_effects`.
-            If it has `bounds`, the gain is an upper bound, and they say why.
+            If it has `bounds`, the gain is an upper bound, and they say why. Under `slurm` are
+            the lines of slurm.conf and the sacctmgr commands that apply it.
             For the goals "swing" and "cost", each also has its `yearly_cost`.
         table: A DataFrame with a row for each run, starting with the unchanged scenario.
         variants: The unchanged scenario, then the best remedy if one is worthwhile.

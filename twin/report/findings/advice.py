@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from twin.report.findings.answer import Answer, KeyFigure, NextStep, StudySummary
+from twin.report.findings.backtest import chaos_findings, trust_findings
 from twin.report.findings.cures import (
     CureRanking,
     action,
@@ -56,6 +57,7 @@ def advice_answer(study: StudySummary, runs: Runs) -> Answer:
         key_figures=list(_key_figures(study, worthwhile)),
         next_step=_next_step(study, worthwhile),
         brief=_brief(study),
+        slurm_lines=_slurm_lines(study),
         measure=_measure(study),
         chosen=chosen,
     )
@@ -131,6 +133,8 @@ def _findings(study: StudySummary, worthwhile: Sequence[Entry], runs: Runs) -> I
 
     if study["goal"] == "swing" and unchanged.summary["power"]["verdict"] == "dominant_job":
         yield "One job causes most of the swing. A floor or a battery can hide it from the grid."
+    if study["goal"] == "wait":
+        yield from chaos_findings([("", unchanged)])
     if worthwhile and len(worthwhile[0]["runs"]) == 1:
         yield "This is one seed. Use --seeds 5 to separate real gains from noise."
 
@@ -145,6 +149,17 @@ def _cause(study: StudySummary, unchanged: Record) -> Iterator[str]:
         yield from missing_prices([each for each in study["remedies"] if each["worthwhile"]])
     if study["goal"] == "cost":
         yield from _unpriced_costs(unchanged)
+    if study["goal"] == "wait":
+        yield from trust_findings([("", unchanged)])
+
+
+def _slurm_lines(study: StudySummary) -> dict[str, list[str]]:
+    """The lines of each single remedy that gains. Older folders have none."""
+    return {
+        remedy["title"]: remedy["slurm"]
+        for remedy in study["remedies"]
+        if remedy.get("slurm") and len(remedy["parts"]) == 1 and (remedy["gain"] or 0) > 0
+    }
 
 
 def _unpriced_costs(unchanged: Record) -> Iterator[str]:

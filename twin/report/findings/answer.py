@@ -44,6 +44,7 @@ class Answer:
     chosen: int | None = None  # the index in `variants` of the one that the answer names
     tied: Sequence[int] = ()  # the others that cannot be told from it
     barred: Mapping[int, str] = field(default_factory=dict)  # those that cannot win, and why
+    slurm_lines: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by remedy
 
     @property
     def accuracy(self) -> str:

@@ -46,6 +46,7 @@ def remedy_entry(
         "gain_interval": _gain_interval(measure, before, after),
         "needs": list(dict.fromkeys(remedy.needs for remedy in remedies if remedy.needs)),
         "bounds": [remedy.bound for remedy in remedies if remedy.bound],
+        "slurm": [line for remedy in remedies for line in remedy.slurm],
         "side_effects": side_effects(unchanged, summaries, leading(unchanged), measure.key),
         "summary": summaries[0],
         "runs": summaries,

@@ -13,6 +13,7 @@ from twin.scenario.site import Site
 from twin.study.advice.layouts import auto_layout_settings
 from twin.study.advice.remedy import Remedy
 from twin.study.advice.run_facts import RunFacts
+from twin.study.advice.site_remedies import site_remedies
 from twin.study.advice.training_remedies import training_remedies
 
 _POLICIES = ("backfill", "priority_backfill", "constraint_aware", "sjf")
@@ -49,6 +50,8 @@ def find_remedies(scenario: Scenario, summary: Summary, goal: str) -> list[Remed
             *_failures(facts),
             *_throttling(facts),
         ]
+    if goal == "wait":
+        found += site_remedies(facts)
     changes = [remedy for remedy in found if remedy.settings]
     return sorted(changes, key=lambda remedy: bool(remedy.needs))
 
@@ -153,9 +156,10 @@ def _scheduling(facts: RunFacts) -> Iterator[Remedy]:
     if not has_queue:
         return
     scheduler = facts.scenario.scheduler
+    needs = "another scheduler than Slurm's" if scheduler.policy == "slurm" else ""
     for policy in _POLICIES:
         if policy != scheduler.policy:
-            yield Remedy("policy", f"schedule by {policy}", {"scheduler.policy": policy})
+            yield Remedy("policy", f"schedule by {policy}", {"scheduler.policy": policy}, needs)
     if scheduler.placement == "spread":
         yield Remedy("placement", "pack jobs onto few nodes", {"scheduler.placement": "packed"})
     cluster = facts.scenario.cluster

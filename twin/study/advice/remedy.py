@@ -13,3 +13,4 @@ class Remedy:
     settings: dict[str, Any]  # by dotted key; None removes a key
     needs: str = ""  # what must be bought or arranged, if it is more than a setting
     bound: str = ""  # why the real gain may be smaller, if the simulated one is an upper bound
+    slurm: tuple[str, ...] = ()  # the lines of slurm.conf, or the commands, that make it so

@@ -12,6 +12,8 @@ _WATCHED_KEYS = (
     "priority_weighted_gpu_s",
     "jobs.unstarted",
     "jobs.rejected",
+    "jobs.timed_out",
+    "jobs.preemptions",
     "jobs.mean_wait_s",
     "jobs.p99_wait_s",
     "services.unmet_gpu_s",

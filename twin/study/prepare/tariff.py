@@ -35,7 +35,7 @@ class _RateReader:
     def __init__(self, scenario: Scenario, warnings: list[str]) -> None:
         self._scenario = scenario
         self._warnings = warnings
-        self.clock = SiteClock(scenario.start_date, scenario.timezone)
+        self.clock = SiteClock(scenario.start_date, scenario.timezone or "UTC")
         self.assumptions: list[str] = []
 
     def energy(self, spec: EnergyPrice) -> Rate:

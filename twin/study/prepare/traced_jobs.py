@@ -24,7 +24,7 @@ def traced_jobs(scenario: Scenario, trace: Trace, site: Site, warnings: list[str
     if trace.columns:
         columns = trace.columns.model_dump(exclude_none=True)
     # UTC is the default, so it says nothing about the clock that the export had.
-    zone = None if scenario.timezone == "UTC" else ZoneInfo(scenario.timezone)
+    zone = ZoneInfo(scenario.timezone) if scenario.timezone else None
     history = read_trace(trace.file, columns, zone)
     runs = history.runs
     warnings += history.warnings
