@@ -37,8 +37,15 @@ class _Steps:
 class Facility:
     """The site as the utility's meter sees it, behind the power floor, cooling and battery."""
 
-    def __init__(self, power: Power, busy_w: float, start_ns: int, span_ns: int) -> None:
-        self._chain = StageChain(power, busy_w)
+    def __init__(
+        self,
+        power: Power,
+        busy_w: float,
+        start_ns: int,
+        span_ns: int,
+        resolution_w: float = math.inf,
+    ) -> None:
+        self._chain = StageChain(power, busy_w, resolution_w)
         self.differs = power.meter_differs
         self.waveform = Waveform(start_ns, span_ns)
         self.burned_j = 0.0

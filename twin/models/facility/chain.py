@@ -1,5 +1,6 @@
 """The floor, the cooling and the battery in series: from the nodes' load to the utility's meter."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,7 +40,9 @@ def steady_metered_w(power: Power, load_w: float, losses: SwingLosses = NO_SWING
 class StageChain:
     """Those of the three stages that a site has, with the energy that they have wasted."""
 
-    def __init__(self, power: Power, busy_w: float) -> None:
+    def __init__(self, power: Power, busy_w: float, resolution_w: float = math.inf) -> None:
+        """Steps stay so short that the meter drifts by about `resolution_w` in each, or less."""
+        self._resolution_w = resolution_w
         self.floor = FloorStage(power.floor) if power.floor else None
         self.cooling = CoolingStage(power.cooling, busy_w) if power.cooling else None
         self.battery = BatteryStage(power.battery) if power.battery else None
@@ -60,13 +63,21 @@ class StageChain:
         divisor = _STEPPED_DIVISOR if hidden is None else 1
         losses = hidden or NO_SWING_LOSSES
         elapsed_ns = 0
+        longest_ns = span_ns
+        before_w = load_w
         while elapsed_ns < span_ns:
-            step_ns = elapsed_ns // divisor
+            step_ns = min(elapsed_ns // divisor, longest_ns)
             if step_ns < _SHORTEST_STEP_NS or (self.floor and self.floor.is_ramping_down(load_w)):
                 step_ns = _SHORTEST_STEP_NS
             step_ns = min(step_ns, span_ns - elapsed_ns)
             elapsed_ns += step_ns
-            yield step_ns, self.step(load_w, step_ns / SECOND, losses)
+            metered_w = self.step(load_w, step_ns / SECOND, losses)
+            drift_w = abs(metered_w - before_w)
+            longest_ns = span_ns
+            if drift_w > self._resolution_w / 2:
+                longest_ns = int(step_ns * self._resolution_w / drift_w)
+            before_w = metered_w
+            yield step_ns, metered_w
 
     def step(self, load_w: float, seconds: float, losses: SwingLosses = NO_SWING_LOSSES) -> float:
         """Advance by one step, and return the power at the meter."""
