@@ -139,3 +139,18 @@ def test_the_test_agrees_with_a_failure_in_the_run_itself(grid_of, iterations):
 def test_a_site_without_jobs_has_no_failure(grid_of):
     grid = grid_of({"jobs.a.submit": "1 h", "duration": "100 s"})
     assert both(grid, "failure_w") == (None, None)
+
+
+@pytest.mark.parametrize(("smoothing_s", "window_s"), [(30, 2), (300, 5), (900, 30)])
+def test_the_slow_drift_behind_a_battery_is_no_jump(grid_of, smoothing_s, window_s):
+    limit = {"window": f"{window_s} s"}
+    keys = {
+        "jobs": [PLAIN | {"duration": "1 d"}],
+        "power.battery": BATTERY | {"energy": "1 GJ", "smoothing": f"{smoothing_s} s"},
+        "power.grid": {"ramp_up": limit, "ramp_down": limit},
+    }
+    # The meter follows the moving average, and the refill adds a quarter to its first slope.
+    drift_w = 1.25 * 2200 * window_s / smoothing_s
+    grid = grid_of(keys)
+    assert both(grid, "worst_w") == approx((drift_w, drift_w), rel=0.07)
+    assert both(grid, "failure_w") == approx((drift_w, drift_w), rel=0.07)

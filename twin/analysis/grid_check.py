@@ -15,6 +15,7 @@ GridFigures = dict[str, dict[str, float | None]]  # by the name of the limit
 
 _SMOOTHING_TIMES = 3  # after a step of the load, a battery has done all that it will do
 _LONGEST_SETTLING_NS = 3600 * SECOND  # a floor's ramp takes ten steps for each second
+_RESOLUTION = 2e-4  # of the site's highest power; a finer one costs more steps
 _NO_TIMES = np.zeros(0, dtype=np.int64)
 
 
@@ -32,7 +33,9 @@ class GridCheck:
         self._start_ns = start_ns
         self._end_ns = 0
         self._highest_w = 0.0
-        self._facility = Facility(spec, busy_w, start_ns, span_ns=1)
+        # A long step would turn the slow drift behind a battery into a jump.
+        resolution_w = _RESOLUTION * busy_w
+        self._facility = Facility(spec, busy_w, start_ns, span_ns=1, resolution_w=resolution_w)
         # A floor or a battery answers swings that a fast-forwarded mean does not have.
         self._judges_means = not spec.floor and not spec.battery
         self._windows = GridMonitor(spec.grid.model_copy(update={"band": None}), start_ns / SECOND)
