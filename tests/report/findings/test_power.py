@@ -33,7 +33,8 @@ def test_scattering_is_reported_with_what_it_prevents_and_what_it_costs(simulate
         "warmup": "10 s",
     }
     run = simulate(FLEET, overrides)
-    prediction, stress_test = stability_findings(run)
+    prediction, belief, stress_test = stability_findings(run)
+    assert "Believe the run: the theory leaves out phase scattering" in belief
     assert "36 iterating jobs behind the site's cap would lock in phase, without" in prediction
     assert stress_test.startswith("In a stress test")
     assert "the jobs drift apart again" in stress_test

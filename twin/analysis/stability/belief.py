@@ -7,11 +7,12 @@ ended too soon. A longer trial of the same jobs then decides.
 import math
 from collections.abc import Callable
 
-from twin.results.summary import UNSTABLE_VERDICTS, Belief, Stability, Trial
+from twin.results.summary import UNSTABLE_VERDICTS, Belief, Stability, Trial, defined
 
 _E_FOLDINGS = 2  # beyond those from chance coherence to full: for a slow start, and to be measured
 _TRIAL_LENGTHS = 2  # of the time to show, since a trial is judged on its second half
 _NEAR_MARGIN = 2  # within this factor of the critical gain, the theory is often wrong
+_CONVINCING_PERIODS = 300  # slower growth is seldom borne out, however long the run
 _GROUPED = 1.5  # times the coherence of chance
 
 
@@ -39,13 +40,14 @@ def belief(
 
     needed_s = time_to_show_s(max(theory["growth_per_s"], default=0), theory["jobs"])
     trial = run_trial(_TRIAL_LENGTHS * needed_s)
+    convincing_s = min(needed_s, _CONVINCING_PERIODS * defined(theory["period_s"]))
     side = "run"
     if trial["verdict"] in UNSTABLE_VERDICTS:
         side = "theory"
         reason = "run_too_short" if run_s < trial["simulated_s"] else "load_too_brief"
     elif theory["scattered"]:
         reason = "scattered"
-    elif max(run_s, trial["simulated_s"]) < needed_s:
+    elif max(run_s, trial["simulated_s"]) < convincing_s:
         side = "theory"
         reason = "slow_growth"
     elif (trial["coherence"] or 0) > _GROUPED * (trial["r_floor"] or 1):
