@@ -105,9 +105,9 @@ def position_text(prediction: Prediction) -> str:
     """Say on which side of the critical gain the site is, and how far, without a full stop."""
     margin = prediction["margin"]
     if margin is None:
-        return "In theory, the site is stable at any gain with its delay"
+        return "In theory, the site is stable, and no higher gain was found that is not"
     if margin == 0:
-        return "In theory, the site is unstable at any gain with its delay"
+        return "In theory, the site is unstable, and no lower gain was found that is stable"
     if margin < 1:
         return f"In theory, the site is unstable: its gain is {number(1 / margin)} times too high"
     return f"In theory, the site is stable, up to {number(margin)} times its gain"
