@@ -110,15 +110,22 @@ def step_time_rows(data: Path) -> Iterator[Row]:
 
 
 def gpu_limit_rows(data: Path) -> Iterator[Row]:
-    table = gpu_limit.compare(data / "measurements/powercap/a100-llm-cap-sweep.csv")
-    for workload, rows in table.groupby("workload"):
-        worst_points = (rows.catalog - rows.measured).abs().max()
-        yield Row(
-            f"Throughput under a GPU power limit, `{workload}`",
-            "A100s at 200 to 400 W",
-            f"Error up to {worst_points:.0f} points",
-            "No",
-        )
+    for workload in gpu_limit.a100_workloads(data / "measurements/powercap"):
+        scenario = gpu_limit.scenario_of(workload, uses_draw=False)
+        lowest_w = min(workload.throughputs)
+        scenarios = {
+            "No": scenario,
+            f"To its {lowest_w} W result": gpu_limit.fitted_at(scenario, workload, lowest_w),
+        }
+        for fitted, each in scenarios.items():
+            predicted = gpu_limit.simulated(each, workload)
+            misses = [predicted[limit_w] - real for limit_w, real in workload.throughputs.items()]
+            yield Row(
+                f"Throughput under a GPU power limit, `{workload.name}`",
+                "A100s at 200 to 400 W",
+                f"Error up to {np.abs(misses).max():.0f} points",
+                fitted,
+            )
 
 
 def wait_rows(data: Path) -> Iterator[Row]:
