@@ -63,7 +63,7 @@ def test_help_lists_the_commands_by_task_each_on_one_line(twin, monkeypatch):
         ("Write a scenario", ["examples", "check", "schema"]),
         ("Run a scenario", ["run", "report", "timeline"]),
         ("Answer a question with many runs", ["compare", "sweep", "advise", "size"]),
-        ("Use data from your own cluster", ["inspect", "analyze", "calibrate"]),
+        ("Use data from your own cluster", ["init", "inspect", "analyze", "calibrate"]),
         ("Calculate without a simulation", ["estimate", "plan", "bounds", "verify"]),
     ]
     for line in "".join(sections.values()).splitlines():

@@ -121,7 +121,8 @@ def test_the_mouse_zooms_and_chooses_a_job_whose_wait_is_explained(open_report, 
     account = page.inner_text("#job")
     assert "big: 12 GPUs" in account
     assert "waited 39 s" in account
-    assert "other jobs held 8 GPUs, and 4 were free" in account
+    assert "It was behind job" in account
+    assert "too few free GPUs 39 s (100.0%)" in account
 
     box = plot.bounding_box()
     page.mouse.move(box["x"] + 400, box["y"] + 30)

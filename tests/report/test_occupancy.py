@@ -21,5 +21,5 @@ def test_the_held_gpus_add_up_to_the_ledger_and_the_picture_says_what_is_idle(
             (occupancy.serving_gpus(run), gpu_s["serving"]),
             (occupancy.service_gpus(run), gpu_s["serving"] + gpu_s["reserved"]),
         ):
-            assert end_s * steps.mean(np.zeros(1), np.array([end_s])) == approx([expected_gpu_s])
+            assert steps.values @ np.diff(steps.times_s, append=end_s) == approx(expected_gpu_s)
         assert f"{1 - run.summary['utilization']:.1%} idle" in svg

@@ -131,4 +131,5 @@ def test_each_group_draws_and_costs_by_its_own_figures(simulate):
     result = simulate({"cluster": {"groups": groups, "node_power": 0}, "jobs": jobs})
     assert list(result.jobs.state) == ["completed", "rejected"]
     assert result.summary["power"]["mean_w"] == approx(8 * 300 + 8 * 73)
-    assert result.summary["cost"] == approx({"total": 32, "per_useful_gpu_hour": 4})
+    cost = result.summary["cost"]
+    assert (cost["total"], cost["all_in"], cost["per_useful_gpu_hour"]) == approx((32, 32, 4))

@@ -174,11 +174,18 @@ def test_a_service_follows_a_gpu_limit_that_events_set_and_lift(simulate):
 
 
 def test_a_gpu_limit_follows_real_sweeps_as_closely_as_the_manual_says():
-    compare = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/gpu_limit.py"))["compare"]
-    table = compare(real_data("measurements/powercap/a100-llm-cap-sweep.csv")).set_index("workload")
-    assert (table.own - table.measured).abs().max() < 3
-    misses = (table.catalog - table.measured).abs().groupby("workload").max()
-    assert misses.round().to_dict() == {"pt_mpt_13b_lg": 3, "ft_llama_8b_dolly": 15}
+    benchmark = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/gpu_limit.py"))
+    sweeps = real_data("measurements/powercap/a100-llm-cap-sweep.csv")
+    misses = {}
+    for workload in benchmark["a100_workloads"](sweeps.parent):
+        unfitted = benchmark["scenario_of"](workload, uses_draw=True)
+        misses[workload.name] = []
+        for scenario in (unfitted, benchmark["fitted_at"](unfitted, workload, 200)):
+            errors = benchmark["simulated"](scenario, workload) - list(
+                workload.throughputs.values()
+            )
+            misses[workload.name].append(round(errors.abs().max()))
+    assert misses == {"pt_mpt_13b_lg": [3, 3], "ft_llama_8b_dolly": [15, 2]}
 
 
 def test_a_fixed_limit_is_no_coupling(simulate):

@@ -19,7 +19,7 @@ def init(
     ],
     as_json: options.Json = False,
 ) -> None:
-    """Write a scenario from your own files, such as Slurm's or a profiler trace."""
+    """Write a scenario from Slurm's files, a trace or a model's config."""
     from twin.study.init import scenario
 
     result = scenario.init(paths, out)

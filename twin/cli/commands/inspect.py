@@ -29,7 +29,7 @@ _STEP_PARTS = {
 def inspect(
     path: Annotated[Path, typer.Argument(metavar="FILE")], as_json: options.Json = False
 ) -> None:
-    """Say what is in a job trace, a profiler trace, a topology file or a log."""
+    """Say what is in a trace, a config, a topology file or a log."""
     import twin.study.inspect
 
     result = twin.study.inspect.inspect(path)

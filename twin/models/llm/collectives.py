@@ -148,10 +148,13 @@ def _cut_parts(
     """
     until_repeated = span // math.gcd(span, gpus)
     found = set()
-    for host in range(min(hosts or until_repeated, until_repeated)):
-        in_first_block = min(-(first_rank + host * gpus) % span, gpus)
+    host = 0
+    while host < min(hosts or until_repeated, until_repeated):
+        to_next_block = -(first_rank + host * gpus) % span
+        in_first_block = min(to_next_block, gpus)
         in_last_block = (gpus - in_first_block) % span
         found.add(tuple(part for part in (in_first_block, in_last_block) if part))
+        host += max(to_next_block // gpus, 1)  # the hosts within one block are all alike
     return frozenset(found - {()})
 
 
