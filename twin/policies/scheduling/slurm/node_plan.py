@@ -1,8 +1,8 @@
 """The reservations of one backfill pass. Each holds whole nodes, however few GPUs it needs."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,8 @@ from twin.policies.scheduling.slurm.gpu_ends import Times
 _ENDLESS_NS = NEVER // 4  # stands for the run time of a job with no end, so that sums fit
 
 
-class Slot(NamedTuple):
+@dataclass(slots=True)  # a pass makes hundreds, and a named tuple costs twice as much
+class Slot:
     """A time at which a job can start, and the gaps that it would use."""
 
     start_ns: int
@@ -33,8 +34,10 @@ class NodePlan:
         self._node_count = node_count
         self._count = nodes.bit_count()
         self._gaps = np.empty((3, 4 * self._count), dtype=np.int64)  # with room for more
-        self._gaps[:, : self._count] = [[0], [now_ns], [NEVER]]
-        self._gaps[0, : self._count] = masks.indices(nodes)
+        self._node, self._start_ns, self._end_ns = self._gaps  # views
+        self._node[: self._count] = masks.indices(nodes)
+        self._start_ns[: self._count] = now_ns
+        self._end_ns[: self._count] = NEVER
         # By kind of need, the shortest run time for which there was no slot.
         self._too_long_ns: dict[Hashable, int] = {}
 
@@ -47,15 +50,22 @@ class NodePlan:
 
     def reserve(self, slot: Slot) -> list[int]:
         """Cut a slot out of its gaps, and return its nodes."""
-        old_count = self._count
-        self._count += len(slot.gaps)
-        if self._count > self._gaps.shape[1]:
+        nodes: list[int] = self._node.take(slot.gaps).tolist()
+        if self._count + len(nodes) > len(self._node):
             self._gaps = np.hstack([self._gaps, self._gaps])
-        later = self._gaps.take(slot.gaps, axis=1)
-        later[1] = slot.end_ns
-        self._gaps[:, old_count : self._count] = later
-        self._gaps[2][slot.gaps] = slot.start_ns
-        nodes: list[int] = later[0].tolist()
+            self._node, self._start_ns, self._end_ns = self._gaps
+        # Each gap keeps the time before the slot, and a new one has the time after it.
+        old: int | Indices
+        new: int | slice
+        if len(nodes) == 1:  # most are, and single items are much quicker to set than arrays
+            old, new = slot.gaps.item(), self._count
+        else:
+            old, new = slot.gaps, slice(self._count, self._count + len(nodes))
+        self._node[new] = self._node[old]
+        self._start_ns[new] = slot.end_ns
+        self._end_ns[new] = self._end_ns[old]
+        self._end_ns[old] = slot.start_ns
+        self._count += len(nodes)
         return nodes
 
     def earliest(self, request: Request, ready_ns: Times) -> Slot | None:
@@ -81,10 +91,10 @@ class NodePlan:
         return best
 
     def _earliest_on(self, nodes: int, count: int, ready_ns: Times, run_ns: int) -> Slot | None:
-        node = self._gaps[0, : self._count]
+        node = self._node[: self._count]
         # In each gap, the job can start at any time from `first_ns` to `last_ns`.
-        first_ns = np.maximum(self._gaps[1, : self._count], ready_ns.take(node))
-        last_ns = self._gaps[2, : self._count] - run_ns
+        first_ns = np.maximum(self._start_ns[: self._count], ready_ns.take(node))
+        last_ns = self._end_ns[: self._count] - run_ns
         usable = first_ns <= last_ns
         if nodes.bit_count() < self._node_count:
             usable &= _flags(nodes, self._node_count).take(node)
