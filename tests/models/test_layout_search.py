@@ -67,19 +67,25 @@ def every_layout(keys, gpus, gpu):
 def test_the_search_ranks_as_brute_force_does(keys, gpus, gpu, nic_bytes_per_s):
     keys = ModelKeys.model_validate(keys)
     price = FatTree(2, 300e9, nic_bytes_per_s)
+    layouts = list(every_layout(keys, gpus, gpu))
+    with_room = [layout for layout in layouts if memory(layout).share <= 0.9]
     best_by_split = {}
-    with_room_s = []
-    for layout in every_layout(keys, gpus, gpu):
+    for layout in with_room or layouts:
         split = (layout.tp, layout.cp, layout.pp, layout.ep, layout.etp)
         step_s = step(layout, price).step_s
         best_by_split[split] = min(step_s, best_by_split.get(split, step_s))
-        if memory(layout).share <= 0.9:
-            with_room_s.append(step_s)
     expected = sorted(best_by_split.values())[:5]
-    if min(with_room_s) not in expected:
-        expected = sorted([*expected, min(with_room_s)])
     found = fastest_layouts(keys, gpus, gpu, lambda _: price)
     assert [each.step_s for each in found] == approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "gpus", "is_tight"), [("gpt-3-175b", 128, False), ("llama-3-70b", 15, True)]
+)
+def test_a_layout_nearly_fills_the_memory_only_if_all_do(model, gpus, is_tight):
+    keys = ModelKeys.model_validate({"model": model})
+    ranked = fastest_layouts(keys, gpus, "a100-sxm-80gb", lambda _: FatTree(8, 450e9, 400e9))
+    assert {memory(each.layout).share > 0.9 for each in ranked} == {is_tight}
 
 
 def test_each_ranked_layout_runs_at_its_listed_step(simulate, write):

@@ -17,9 +17,9 @@ def inspect(path: Path) -> dict[str, Any]:
     file_format = find_format(file.text)
     if file_format is None:
         remedy = (
-            "Give a job trace, a PyTorch profiler trace, a log of requests, faults, power or step "
-            "times, a topology, or the output of nccl-tests or nvidia-smi topo -m. For a table of "
-            "jobs, name the columns submit, gpus and duration."
+            "Give a job trace, a PyTorch profiler trace, a Hugging Face config.json, a log of "
+            "requests, faults, power or step times, a topology, or the output of nccl-tests or "
+            "nvidia-smi topo -m. For a table of jobs, name the columns submit, gpus and duration."
         )
         raise InputError("its format is not one that twin knows.", remedy, str(path))
     content = file_format.read(file)

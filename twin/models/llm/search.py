@@ -6,7 +6,7 @@ timing every layout would.
 """
 
 import math
-from bisect import bisect_right, insort
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -47,26 +47,26 @@ def fastest_layouts(
 ) -> list[Timed]:
     """Rank the fastest splits, each with its best tuning. Choices that the keys make are kept.
 
-    The memory figure is a lower bound. So the list also has the fastest layout that does not nearly
-    fill the GPU.
+    The memory figure is a lower bound. So layouts that nearly fill the GPU count only if no other
+    fits.
     """
     splits = list(_splits(keys, gpus, gpu))
-    ranked: dict[tuple[int, ...], Timed] = {}
-    roomy = None
-    for timed in _Search(keys, price_of, speed).fastest_first(splits):
+    for most_memory_share in (TIGHT_MEMORY_SHARE, 1.0):
+        search = _Search(keys, price_of, speed, most_memory_share)
+        ranked = _first_of_each_split(search.fastest_first(splits))
+        if ranked:
+            return ranked
+    raise _no_layout_error(keys, gpus, splits)
+
+
+def _first_of_each_split(fastest_first: Iterator[Timed]) -> list[Timed]:
+    by_split: dict[tuple[int, ...], Timed] = {}
+    for timed in fastest_first:
         layout = timed.layout
-        if len(ranked) < _RANKED:
-            ranked.setdefault((layout.tp, layout.cp, layout.pp, layout.ep, layout.etp), timed)
-        if not roomy and memory(layout).share <= TIGHT_MEMORY_SHARE:
-            roomy = timed
-        if roomy and len(ranked) == _RANKED:
+        by_split.setdefault((layout.tp, layout.cp, layout.pp, layout.ep, layout.etp), timed)
+        if len(by_split) == _RANKED:
             break
-    if not ranked:
-        raise _no_layout_error(keys, gpus, splits)
-    found = list(ranked.values())
-    if roomy and roomy not in found:
-        insort(found, roomy, key=lambda timed: timed.step_s)
-    return found
+    return list(by_split.values())
 
 
 class _Branch(NamedTuple):
@@ -80,10 +80,13 @@ class _Branch(NamedTuple):
 class _Search:
     """A heap of branches under lower bounds on their steps, and of layouts under their steps."""
 
-    def __init__(self, keys: ModelKeys, price_of: PriceOf, speed: float) -> None:
+    def __init__(
+        self, keys: ModelKeys, price_of: PriceOf, speed: float, most_memory_share: float
+    ) -> None:
         self._keys = keys
         self._price_of = price_of
         self._speed = speed
+        self._most_memory_share = most_memory_share
         self._heap: list[tuple[float, int, _Branch | ModelLayout]] = []
         self._order = count()  # of equal times, the first to be added wins
 
@@ -120,7 +123,8 @@ class _Search:
         split, recomputes, sizes = branch
         if len(recomputes) > 1:
             for recompute in recomputes:
-                self._add(_Branch(split, [recompute], _sizes_that_fit(split, recompute, sizes)))
+                fitting = self._sizes_that_fit(split, recompute, sizes)
+                self._add(_Branch(split, [recompute], fitting))
         elif len(sizes) > 1:
             middle = len(sizes) // 2
             self._add(branch._replace(micro_batches=sizes[:middle]))
@@ -129,18 +133,19 @@ class _Search:
             sized = replace(split, recompute=recomputes[0], micro_batch=sizes[0])
             for chunks, sharding in product(_chunk_counts(split), _shardings(split)):
                 layout = replace(sized, virtual_pp=chunks, sharding=sharding)
-                if memory(layout).share <= 1:
+                if memory(layout).share <= self._most_memory_share:
                     step_s = step(layout, self._price_of(split), self._speed).step_s
                     heappush(self._heap, (step_s, next(self._order), layout))
 
+    def _sizes_that_fit(
+        self, split: ModelLayout, recompute: Recompute, sizes: list[int]
+    ) -> list[int]:
+        """A larger micro batch never needs less memory."""
 
-def _sizes_that_fit(split: ModelLayout, recompute: Recompute, sizes: list[int]) -> list[int]:
-    """A larger micro batch never needs less memory."""
+        def least_share(size: int) -> float:
+            return memory(_leanest(split, recompute, size)).share
 
-    def least_share(size: int) -> float:
-        return memory(_leanest(split, recompute, size)).share
-
-    return sizes[: bisect_right(sizes, 1.0, key=least_share)]
+        return sizes[: bisect_right(sizes, self._most_memory_share, key=least_share)]
 
 
 @lru_cache

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from twin.core.units import digits, seconds
-from twin.models.llm.planning import TIGHT_MEMORY_SHARE
 from twin.report.formatting import percent
 from twin.report.scorecard import Rows
 from twin.results.record import Record
@@ -28,14 +27,7 @@ def layout_findings(run: Record) -> Iterator[str]:
             f"The fastest layout of {ranking['job']} on {ranking['gpus']:,} GPUs is"
             f" {_degrees(best['layout'])}, at {seconds(best['step_s'])} a step."
         )
-        most_bytes = TIGHT_MEMORY_SHARE * ranking["gpu_memory_bytes"]
-        with_room = [each for each in others if each["memory_bytes"] <= most_bytes]
-        if best["memory_bytes"] > most_bytes and with_room:
-            text += (
-                f" It nearly fills the memory; {_degrees(with_room[0]['layout'])} leaves room,"
-                f" and is {_slower(with_room[0], best)} slower."
-            )
-        elif others:
+        if others:
             text += f" The next is {_slower(others[0], best)} slower."
         yield text
 
