@@ -93,6 +93,13 @@ def test_a_model_loses_whole_replicas_and_trains_on_the_same_tokens(simulate, pa
     assert result.summary["models"]["tokens"] == 400 * 64 * 8192
 
 
+def test_replicas_that_get_fewer_sequences_wait_and_do_not_compute(simulate):
+    whole = simulate(SITE, {"jobs": [MODEL], "failures": None}).summary["gpu_seconds"]
+    shrunk = simulate(SITE, FOR_GOOD | {"jobs": [MODEL]}).summary["gpu_seconds"]
+    assert shrunk["compute"] == approx(whole["compute"], rel=0.01)
+    assert whole["straggler"] == 0 < shrunk["straggler"]
+
+
 def test_the_key_is_pointless_without_a_range_of_gpus(simulate):
     warnings = simulate(SITE, {"jobs.a.gpus": 32}).summary["warnings"]
     assert any("failures.elastic has no effect" in each for each in warnings)

@@ -106,7 +106,7 @@ class _Text:
             except json.JSONDecodeError as error:
                 if not self._read_more():
                     self._position = error.pos
-                    raise self._not_json(error.msg) from None
+                    raise self._not_json(error.msg.removesuffix(" starting at")) from None
             except (RecursionError, ValueError):
                 raise self._not_json("A value is too deep or too long") from None
             else:

@@ -67,7 +67,10 @@ def read_folder(folder: Path) -> JobProfile:
     paths = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in _SUFFIXES)
     heads = {path: head_of_trace(path) for path in paths}
     if not any(heads.values()):
-        remedy = "Give a file, or the folder that holds a .json or .json.gz trace of each rank."
+        remedy = (
+            "Give one file, such as a model's config.json, or the folder that holds a .json or"
+            " .json.gz trace of each rank."
+        )
         raise InputError("this folder has no profiler trace.", remedy, str(folder))
     profile = read_traces([head for head in heads.values() if head])
     skipped = [path.name for path, head in heads.items() if not head]

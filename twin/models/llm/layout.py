@@ -89,6 +89,11 @@ class ModelLayout:
         return divide_rounding_up(self.global_batch, self.dp * self.micro_batch)
 
     @property
+    def mean_passes(self) -> float:
+        """The same for the average replica. It is less if `dp` does not divide the batch."""
+        return self.global_batch / (self.dp * self.micro_batch)
+
+    @property
     def pass_tokens(self) -> int:
         """The tokens of one micro batch on one GPU."""
         return self.micro_batch * self.seq_len // self.cp

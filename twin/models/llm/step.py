@@ -29,7 +29,7 @@ class Step:
     """The time of one training step: compute, the pipeline bubble and exposed communication."""
 
     compute_s: float  # of the average GPU
-    bubble_s: float  # waiting for the pipeline to fill and drain, and for its fullest stage
+    bubble_s: float  # waiting for the pipeline to fill and drain, and for the busiest GPUs
     collectives: tuple[Collective, ...]
 
     @property
@@ -59,7 +59,7 @@ def step(
         collectives += _timed(traffic, price)
     return Step(
         compute_s=_compute_s(layout, times),
-        bubble_s=_bubble_s(layout, times, collectives),
+        bubble_s=_bubble_s(layout, times, collectives) + _uneven_batch_s(layout, times),
         collectives=tuple(collectives),
     )
 
@@ -70,7 +70,12 @@ def compute_s(layout: ModelLayout) -> float:
 
 
 def _compute_s(layout: ModelLayout, times: KernelTimes) -> float:
-    return layout.passes * _mean_stage_s(layout, times) + times.update_s
+    return layout.mean_passes * _mean_stage_s(layout, times) + times.update_s
+
+
+def _uneven_batch_s(layout: ModelLayout, times: KernelTimes) -> float:
+    """The average replica's wait for those with more sequences, after an elastic job has shrunk."""
+    return (layout.passes - layout.mean_passes) * _mean_stage_s(layout, times)
 
 
 def least_step(layout: ModelLayout, price: Price, speed: float, ideal_overlap: bool) -> LeastStep:

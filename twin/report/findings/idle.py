@@ -33,11 +33,14 @@ def idle_findings(run: Record) -> Iterator[str]:
 def _models(run: Record) -> Iterator[str]:
     models = run.summary.get("models")
     if models:
-        yield (
+        text = (
             f"Jobs given as a model trained on {digits(models['tokens_per_s'])} tokens a second,"
             f" at a model FLOP/s utilization (MFU) of {percent(models['mfu'])} within their"
-            " iterations. Their pipeline bubbles count as stragglers."
+            " iterations."
         )
+        if gpu_seconds(run, "straggler"):
+            text += " Pipeline bubbles, and waits for replicas with more to do, count as stragglers."
+        yield text
 
 
 def _host(run: Record) -> Iterator[str]:
