@@ -80,7 +80,8 @@ def test_the_search_ranks_as_brute_force_does(keys, gpus, gpu, nic_bytes_per_s):
 
 
 @pytest.mark.parametrize(
-    ("model", "gpus", "is_tight"), [("gpt-3-175b", 128, False), ("llama-3-70b", 16, True)]
+    ("model", "gpus", "is_tight"),
+    [("gpt-3-175b", 128, False), ({"base": "llama-2-7b", "layers": 23}, 1, True)],
 )
 def test_a_layout_nearly_fills_the_memory_only_if_all_do(model, gpus, is_tight):
     keys = ModelKeys.model_validate({"model": model})

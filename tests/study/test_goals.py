@@ -88,6 +88,30 @@ def test_a_smaller_cluster_does_not_win_throughput_by_being_busier(load):
     assert "number of GPUs is 16 against 8" in answer(result).findings[0]
 
 
+MODEL = """
+cluster: {nodes: 4}
+jobs: [{name: a, gpus: 32, model: llama-3-8b, global_batch: 64, iterations: 3, recompute: none}]
+"""
+
+
+@STUDIES
+def test_recomputation_does_not_win_by_keeping_the_gpus_busier(load, study):
+    result = study(load(MODEL), {"jobs.a.recompute": ["full", "none"]})
+    full, none = (variant.runs[0].summary["utilization"] for variant in result.variants)
+    assert full > none
+    assert winners(result) == ("none", set())
+    assert "utilization" not in answer(result).findings[0]
+
+
+def test_scenarios_are_ranked_by_tokens_only_if_a_token_takes_different_compute(load):
+    def measure(overrides):
+        scenarios = {"first": load(MODEL), "second": load(MODEL, overrides)}
+        return twin.compare(scenarios).summary["best"]["measure"]
+
+    assert measure({"jobs.a.recompute": "full"}) == "models.tokens_per_s"
+    assert measure({"fabric.nic": "10 Gb/s"}) == "utilization"
+
+
 def test_swing_is_judged_at_the_meter_if_a_floor_hides_it_there(load):
     scenario = load(ONE_JOB, {"goal": "swing"})
     result = twin.compare(scenario, {"power.floor": [None, {"level": "3 kW"}]})

@@ -22,6 +22,7 @@ from twin.report.scorecard import (
 )
 from twin.results.summary import unfinished_jobs
 from twin.results.tidy import Summary, figure
+from twin.scenario.model import ModelKeys
 
 _NEGLIGIBLE_SHARE = 0.001  # no model is this exact, so a smaller difference decides nothing
 _NOTICEABLE_SHARE = 0.02  # a figure that worsens by less is not called a cost
@@ -32,6 +33,11 @@ _FINISH = BY_KEY["simulated_s"]._replace(title="Time to finish", better=LOWER)
 _ALL_IN_COST = BY_KEY["cost.all_in_per_useful_gpu_hour"]
 _GPU_COST = BY_KEY["cost.per_useful_gpu_hour"]
 _POWER_COST = BY_KEY["bill.per_useful_gpu_hour"]
+TOKEN_RATE = BY_KEY["models.tokens_per_s"]
+
+# The keys of a job that change how much compute its model needs for a token.
+_LAYOUT_KEYS = frozenset(ModelKeys.model_fields) - {"model", "tokens"}
+_LEAST_LAYOUT_EFFECT = 0.01  # on a token's compute; less may be the error of fast-forwarding
 
 # How a variant can leave work undone, the worst first, and the words for it.
 _UNDONE_WORK = {
@@ -100,8 +106,31 @@ def goal_measure(variants: Sequence[Entry], goal: str) -> Measure:
         return BY_KEY["facility.swing_w" if meter_differs(runs) else "power.swing_w"]
     if goal == "cost":
         return cost_measure(runs)
+    if compute_per_token_differs(variants):
+        return TOKEN_RATE
     weights_vary = any(key.endswith("priority") for each in variants for key in each["settings"])
     return _throughput_measure(runs, weights_vary)
+
+
+def compute_per_token_differs(variants: Sequence[Entry]) -> bool:
+    """Whether useful GPU time misleads, as when one layout recomputes and another does not."""
+    runs = [variant["runs"][0] for variant in variants]
+    if not TOKEN_RATE.mean(runs):
+        return False
+    keys = (key for variant in variants for key in variant["settings"])
+    if any(_LAYOUT_KEYS.intersection(key.split(".")) for key in keys):
+        return True
+    # Scenario files have no settings to go by. With several jobs, their mix moves the figure too.
+    if not all(run["jobs"]["submitted"] == 1 and run["models"]["tokens"] for run in runs):
+        return False
+    gpu_s_per_token = [run["gpu_seconds"]["compute"] / run["models"]["tokens"] for run in runs]
+    tolerance = _LEAST_LAYOUT_EFFECT + max(map(_share_of_cut_iterations, runs))
+    return max(gpu_s_per_token) > (1 + tolerance) * min(gpu_s_per_token)
+
+
+def _share_of_cut_iterations(run: Summary) -> float:
+    """An iteration that the run's end cuts has compute, but no tokens."""
+    return 0.0 if _finished(run) else float(1 / run["jobs"]["iterations"])
 
 
 def cost_measure(runs: Sequence[Summary]) -> Measure:

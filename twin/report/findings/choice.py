@@ -7,7 +7,14 @@ from twin.analysis.paired import paired
 from twin.core.errors import counted, first_few
 from twin.report.findings.answer import Answer, KeyFigure, NextStep, StudySummary
 from twin.report.formatting import count, more_or_less
-from twin.report.ranking import Ranking, differ, rank, worsened
+from twin.report.ranking import (
+    TOKEN_RATE,
+    Ranking,
+    compute_per_token_differs,
+    differ,
+    rank,
+    worsened,
+)
 from twin.report.scorecard import BY_KEY, LOWER, Entry, Measure, Rows, leading, lower
 from twin.scenario.goal import DEFAULT_GOAL
 
@@ -55,7 +62,7 @@ class Choice:
     def answer(self, details: list[str], tables: dict[str, Rows], doubt: str = "") -> Answer:
         """Build the answer. `doubt` limits what it claims, and `details` come after it."""
         story = self._phases() or self._worst()
-        caveats = [doubt, self._barred_leader(), story, self._seeds()]
+        caveats = [doubt, self._layouts(), self._barred_leader(), story, self._seeds()]
         findings = [self._sentence(doubted=bool(doubt)), " ".join(filter(None, caveats)), *details]
         answer = Answer(
             list(filter(None, findings)),
@@ -143,6 +150,9 @@ class Choice:
             leading(self._all_runs),
             *(BY_KEY[key] for key in _OTHER_COSTS),
         ]
+        if self._measure == TOKEN_RATE:  # less compute for the same tokens is no cost
+            of_compute = (leading(self._all_runs).key, "priority_weighted_gpu_s")
+            candidates = [each for each in candidates if each.key not in of_compute]
         costs = worsened(candidates, other["runs"], best["runs"])
         if not costs:
             costs = worsened(candidates, other["runs"], best["runs"], least_share=0)
@@ -150,6 +160,15 @@ class Choice:
             return "no main figure is clearly worse"
         cost = costs[0]
         return f"in return, {cost.stated(best['runs'])} against {cost.write_mean(other['runs'])}"
+
+    def _layouts(self) -> str:
+        """Say so if utilization, and the cost of a useful hour, flatter the slower variants."""
+        if self._goal not in ("throughput", "cost") or not compute_per_token_differs(self._ranked):
+            return ""
+        text = "A token takes different compute in these variants, and all compute counts as useful"
+        if self._goal == "cost":
+            return f"{text}, so the cheapest useful hour may not give the cheapest token."
+        return f"{text}, so utilization does not rank them."
 
     def _barred_leader(self) -> str:
         """Explain why a variant with a better figure than the winner's has not won."""

@@ -39,7 +39,9 @@ def _models(run: Record) -> Iterator[str]:
             " iterations."
         )
         if gpu_seconds(run, "straggler"):
-            text += " Pipeline bubbles, and waits for replicas with more to do, count as stragglers."
+            text += (
+                " Pipeline bubbles, and waits for replicas with more to do, count as stragglers."
+            )
         yield text
 
 
