@@ -97,7 +97,7 @@ jobs: [{name: a, gpus: 32, model: llama-3-8b, global_batch: 64, iterations: 3, r
 @STUDIES
 def test_recomputation_does_not_win_by_keeping_the_gpus_busier(load, study):
     result = study(load(MODEL), {"jobs.a.recompute": ["full", "none"]})
-    full, none = (variant.runs[0].summary["utilization"] for variant in result.variants)
+    full, none = (each["runs"][0]["utilization"] for each in result.summary["variants"])
     assert full > none
     assert winners(result) == ("none", set())
     assert "utilization" not in answer(result).findings[0]
