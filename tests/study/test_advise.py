@@ -101,6 +101,12 @@ def test_copies_within_the_gpu_are_not_offered_for_overlap(healthy):
     assert not any("copies" in remedy["parts"] for remedy in advice.summary["remedies"])
 
 
+def test_a_sharded_job_is_not_told_to_overlap_its_tiny_allreduce(healthy):
+    sizes = {"allreduce": "4 kB", "all_gather": "200 GB", "reduce_scatter": "100 GB"}
+    advice = twin.advise(healthy.replace({f"jobs.a.{kind}": size for kind, size in sizes.items()}))
+    assert not any("overlap" in remedy["parts"] for remedy in advice.summary["remedies"])
+
+
 def test_a_healthy_scenario_has_little_to_win(healthy, capsys):
     advice = twin.advise(healthy)
     terminal.study(advice, False, "")

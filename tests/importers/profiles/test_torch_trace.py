@@ -131,6 +131,11 @@ def test_work_that_is_left_out_gets_a_warning(figures, extra, warning):
     assert warning in found["warnings"][0]
 
 
+def test_a_last_step_that_the_end_of_the_loop_cut_off_gets_a_warning(figures):
+    [warning] = figures([*training_step(), step(2, 100, 101)])["warnings"]
+    assert "only 1 ms, against 100 ms" in warning
+
+
 def test_message_sizes_are_those_of_whole_arrays_in_one_step(figures):
     annotation = {"Input Dims": [[10, 10]], "Input type": ["c10::BFloat16"]}
     old = [

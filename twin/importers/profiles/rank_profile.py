@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from twin.core.errors import InputError
@@ -22,6 +22,8 @@ CLASSES = ("compute", "communication", "copy", "data_wait", "host")
 
 _MICROSECOND_S = 1e-6
 _NOTICEABLE_SHARE = 0.1  # of the steps' span; a smaller flaw in a trace gets no warning
+# Of the usual step. A loop that ends while the profiler records leaves a last step without work.
+_CUT_STEP_SHARE = 0.1
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0)?")
 _ACTIVITIES = "activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]"
 _SEE_GUIDE = "docs/profiles.md has the ten lines that record a trace."
@@ -181,6 +183,14 @@ def _warnings(events: TraceEvents, work: _GpuWork, device_count: int) -> Iterato
         yield (
             f"{seconds(between_steps_us * _MICROSECOND_S)} lies between the steps, and counts in"
             " the shares. Record consecutive steps, with repeat=1."
+        )
+    *earlier, last = sorted(events.steps.values())
+    usual_us = median(step.length_us for step in earlier) if earlier else 0
+    if last.length_us < _CUT_STEP_SHARE * usual_us:
+        yield (
+            f"The last step takes only {seconds(last.length_us * _MICROSECOND_S)}, against"
+            f" {seconds(usual_us * _MICROSECOND_S)} for the others, so the mean step is too short."
+            " Train on until the profiler's schedule has ended."
         )
     last_end_us = max(max(each.ends_us) for each in work.intervals(COMPUTE, COMMUNICATION))
     if last_end_us - span.end_us > noticeable_us:

@@ -14,6 +14,7 @@ _WORKER_MARGIN = 2  # over the workers that just keep up, since real batches var
 _MOST_WORKERS = 64  # for each GPU; no common node has more cores
 _LEAST_PREFETCH = 2  # PyTorch's default prefetch_factor
 _BACKWARD_SHARE = 0.67  # of the compute: the backward pass does twice the forward pass's FLOPs
+_LEAST_ALLREDUCE_SHARE = 0.25  # of the bytes sent; under FSDP only the loss and norms are reduced
 
 
 def training_remedies(facts: RunFacts) -> Iterator[Remedy]:
@@ -79,8 +80,15 @@ def _overlapped_allreduce(profiles: dict[str, Profile]) -> Remedy:
     settings = {
         f"{key}.overlap": _BACKWARD_SHARE
         for key, profile in profiles.items()
-        if profile.allreduce_bytes and profile.overlap < _BACKWARD_SHARE
+        if _allreduce_matters(profile) and profile.overlap < _BACKWARD_SHARE
     }
     title = "overlap the all-reduce (DistributedDataParallel, bucket_cap_mb)"
     bound = "the backward pass hides neither the last bucket nor a job's other collectives"
     return Remedy("overlap", title, settings, bound=bound)
+
+
+def _allreduce_matters(profile: Profile) -> bool:
+    """`overlap` hides all of a job's collectives, which a faster all-reduce would not do."""
+    sent_bytes = 2 * (profile.allreduce_bytes or 0)  # it reduces, and then gathers
+    other_bytes = sum(size for kind, size in profile.collectives if kind != "allreduce")
+    return sent_bytes > _LEAST_ALLREDUCE_SHARE * (sent_bytes + other_bytes)
