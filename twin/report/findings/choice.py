@@ -165,10 +165,10 @@ class Choice:
         """Say so if utilization, and the cost of a useful hour, flatter the slower variants."""
         if self._goal not in ("throughput", "cost") or not compute_per_token_differs(self._ranked):
             return ""
-        text = "A token takes different compute in these variants, and all compute counts as useful"
+        text = "The compute for a token can differ here, and all compute counts as useful"
         if self._goal == "cost":
             return f"{text}, so the cheapest useful hour may not give the cheapest token."
-        return f"{text}, so utilization does not rank them."
+        return f"{text}, so utilization does not rank the variants."
 
     def _barred_leader(self) -> str:
         """Explain why a variant with a better figure than the winner's has not won."""

@@ -23,7 +23,13 @@ from twin.report.scorecard import (
 from twin.results.labels import with_report_labels
 
 # Besides utilization, the winner is set against each other variant in these.
-_MAIN_KEYS = ("priority_weighted_gpu_s", "jobs.mean_wait_s", "jobs.unstarted", "power.swing_w")
+_MAIN_KEYS = (
+    "models.tokens_per_s",
+    "priority_weighted_gpu_s",
+    "jobs.mean_wait_s",
+    "jobs.unstarted",
+    "power.swing_w",
+)
 _MAX_DESCRIBED_VARIANTS = 6
 
 
