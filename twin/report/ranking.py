@@ -125,7 +125,7 @@ def compute_per_token_differs(variants: Sequence[Entry]) -> bool:
         return False
     gpu_s_per_token = [run["gpu_seconds"]["compute"] / run["models"]["tokens"] for run in runs]
     tolerance = _LEAST_LAYOUT_EFFECT + max(map(_share_of_cut_iterations, runs))
-    return max(gpu_s_per_token) > (1 + tolerance) * min(gpu_s_per_token)
+    return bool(max(gpu_s_per_token) > (1 + tolerance) * min(gpu_s_per_token))
 
 
 def _share_of_cut_iterations(run: Summary) -> float:
