@@ -98,7 +98,7 @@ class StressTest:
         """The test of the jobs that fill the empty cluster, in order of submission."""
         free = all_free(prepared.site)
         placements = []
-        by_submission = sorted(prepared.requests, key=lambda request: request.submit_ns)
+        by_submission = sorted(prepared.requests_to_run, key=lambda request: request.submit_ns)
         for request in by_submission[:_MOST_JOBS_TRIED]:
             gpus, _ = request.estimates[0]
             placement = prepared.placer(free, request, gpus, -1)

@@ -17,8 +17,9 @@ def offered_load(scenario: Scenario, site: Site, jobs: Sequence[Job]) -> dict[st
 
     The result has each pool by name, and the whole cluster under None. It covers the time in which
     jobs arrive or, for a batch, the scenario's duration. It errs low, as an iteration counts only
-    for its fixed times. Jobs that can never fit are left out.
+    for its fixed times. Jobs that can never fit, or never ran in their trace, are left out.
     """
+    jobs = [job for job in jobs if job.withdrawn_ns is None]
     start_ns, end_ns = _measured_period(scenario, jobs)
     if not end_ns:
         return {}

@@ -137,7 +137,7 @@ def _place_each_alone(prepared: PreparedRun) -> list[_PlacedJob]:
     """Place each job on the empty cluster. Leave out those that do not communicate."""
     free = all_free(prepared.site)
     jobs = []
-    for request in prepared.requests:
+    for request in prepared.requests_to_run:
         gpus, _ = request.estimates[0]
         placement = prepared.placer(free, request, gpus, -1)
         if not placement:

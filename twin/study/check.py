@@ -15,7 +15,7 @@ def describe(scenario: Scenario) -> dict[str, Any]:
     """Validate a scenario, and give its size, its work and its predicted stability."""
     prepared = prepare(scenario)
     site = prepared.site
-    sizes_and_times = [request.estimates[0] for request in prepared.requests]
+    sizes_and_times = [request.estimates[0] for request in prepared.requests_to_run]
     gpu_s = None
     if all(run_ns < NEVER for _, run_ns in sizes_and_times):
         gpu_s = sum(gpus * run_ns for gpus, run_ns in sizes_and_times) / SECOND

@@ -8,6 +8,7 @@ import twin
 from twin import InputError
 from twin.core.time import SECOND
 from twin.importers.traces.submit_line import parse_submit_line
+from twin.study.check import describe
 from twin.study.inspect import inspect
 from twin.study.prepare.workload import read_work
 
@@ -176,6 +177,31 @@ def test_a_dependency_replaces_the_eligible_time_that_it_explains(
         row("3_1", 2, eligible_s, 1000, eligible=eligible_s, line=f"sbatch {options} job.sh"),
     )
     assert (jobs["3_1"].after, jobs["3_1"].eligible_ns) == (after, is_kept * eligible_s * SECOND)
+
+
+@pytest.mark.parametrize(("eligible_s", "expected_s"), [(501, 501), (2, 500)])
+def test_a_job_that_waited_for_one_that_never_ran_waits_until_that_left(
+    read, eligible_s, expected_s
+):
+    jobs, _ = read(
+        row(1, 0, 0, 100),
+        row(2, 1, None, 500, "CANCELLED"),
+        row(3, 2, 501, 600, eligible=eligible_s, line="sbatch -d afterany:1:2 job.sh"),
+    )
+    assert (jobs["3"].after, jobs["3"].eligible_ns) == (("1",), expected_s * SECOND)
+
+
+def test_jobs_that_never_ran_are_no_work_and_take_no_other_jobs_bill(write):
+    large = "gres/gpu=16"
+    rows = [row(f"9{n}", n, None, 500, "CANCELLED", tres=large) for n in range(12)]
+    write("jobs.txt", HEADER + "".join([*rows, row(1, 20, 20, 120), row(2, 20, 20, 320)]))
+    site = {"cluster": {"nodes": 2}, "trace": {"file": "jobs.txt"}, "tariff": {"energy": 0.1}}
+    scenario = twin.load(write("s.yaml", site))
+    assert describe(scenario)["jobs"]["gpu_s"] == 2 * 100 + 2 * 300
+    result = twin.run(scenario)
+    assert not any("offered load" in warning for warning in result.summary["warnings"])
+    assert result.jobs.bill[0] > 0
+    assert result.jobs.bill[1] == pytest.approx(3 * result.jobs.bill[0])
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ class Arrivals:
         self._replays_starts = not prepared.has_rules
         requests = prepared.requests
         if self._replays_starts:  # a job that never ran changed no recorded start
-            requests = [each for each in requests if self._jobs[each.id].withdrawn_ns is None]
+            requests = prepared.requests_to_run
         self._unsubmitted = sorted(requests, key=attrgetter("submit_ns"))[::-1]  # last first
         self.to_come = len(self._unsubmitted)  # jobs that the passing of time alone will bring
 
@@ -147,7 +147,6 @@ class Arrivals:
     def _leave(self, job: int) -> None:
         if self._holds.pop(job, None):
             self._waits.pause(job)
-            self.job_is_over(job)
         else:
             self._withdraw(job)
 

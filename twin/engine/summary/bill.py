@@ -67,7 +67,8 @@ def with_job_bills(jobs: pd.DataFrame, run: Simulation) -> pd.DataFrame:
         return jobs
     shares = _shares(run, bill)
     nothing = Charge()
-    charges = [run.billing.jobs.get(job, nothing) for job in range(len(jobs))]
+    listed = [index for index, job in enumerate(run.prepared.jobs) if job.withdrawn_ns is None]
+    charges = [run.billing.jobs.get(job, nothing) for job in listed]
     if _has_prices(bill.rates):
         jobs = jobs.assign(bill=[shares.cost(charge) for charge in charges])
     if bill.rates.carbon:

@@ -7,6 +7,7 @@ gets the cause instead, so that the time moves with the simulated schedule.
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from twin.core.errors import first_few
 from twin.core.table import Row
@@ -70,13 +71,21 @@ class _Submission:
         return [job for jobs in self.jobs.values() for job in jobs]
 
 
+class _Awaited(NamedTuple):
+    """The jobs that a dependency waits for."""
+
+    names: tuple[str, ...] = ()  # of those that ran
+    last_end_ns: int = 0  # of the same
+    last_withdrawn_ns: int = 0  # of the others; a user chose that time, so it does not move
+
+
 class _Submissions:
     """Finds the jobs that an id stands for. Slurm may have used the id more than once."""
 
     def __init__(self, records: list[Submitted]) -> None:
         self._by_number: dict[int, list[_Submission]] = {}
         self.of_job: dict[str, _Submission] = {}
-        self._awaited: dict[tuple[object, ...], tuple[tuple[str, ...], int]] = {}
+        self._awaited: dict[tuple[object, ...], _Awaited] = {}
         numbered = [(match, each) for each in records if (match := _ID.match(each.job.name))]
         numbered.sort(key=lambda pair: (pair[1].job.submit_ns, int(pair[0]["job"])))
         last_to_run: dict[tuple[str | None, str], _Submission] = {}
@@ -94,18 +103,22 @@ class _Submissions:
             if job.withdrawn_ns is None and record.row.get("job_name"):
                 last_to_run[namesakes] = submission
 
-    def awaited(self, job: TraceJob, dependency: str) -> tuple[tuple[str, ...], int]:
-        """Name the traced jobs whose ends a dependency waits for, and give the last end."""
+    def awaited(self, job: TraceJob, dependency: str) -> _Awaited:
+        """Find the traced jobs whose ends a dependency waits for."""
         own = self.of_job.get(job.name)
         match = _ID.match(job.name)
         if own is None or match is None or "?" in dependency:  # any one of several will do
-            return (), 0
+            return _Awaited()
         task = match["task"] if "aftercorr" in dependency else None
         key = (own.order, dependency, task)  # the tasks of an array share the answer
         if key not in self._awaited:
             jobs = [each for part in dependency.split(",") for each in self._jobs(own, task, part)]
-            names = tuple(dict.fromkeys(each.name for each in jobs))
-            self._awaited[key] = (names, max((each.end_ns for each in jobs), default=0))
+            ran = [each for each in jobs if each.withdrawn_ns is None]
+            self._awaited[key] = _Awaited(
+                names=tuple(dict.fromkeys(each.name for each in ran)),
+                last_end_ns=max((each.end_ns for each in ran), default=0),
+                last_withdrawn_ns=max((each.withdrawn_ns or 0 for each in jobs), default=0),
+            )
         return self._awaited[key]
 
     def _jobs(self, own: _Submission, own_task: str | None, condition: str) -> list[TraceJob]:
@@ -155,13 +168,13 @@ def _arrays(tasks: list[Submitted], submissions: _Submissions) -> list[tuple[_Su
 def _add_dependencies(record: Submitted, submissions: _Submissions) -> None:
     job = record.job
     options = record.options
-    names, last_end_ns = submissions.awaited(job, options.dependency)
-    if not names:
-        return
-    if job.start_ns is not None and job.start_ns + SECOND < last_end_ns:
+    names, last_end_ns, last_withdrawn_ns = submissions.awaited(job, options.dependency)
+    if job.start_ns is not None and job.start_ns + SECOND < max(last_end_ns, last_withdrawn_ns):
         return  # the dependency was lifted, and Eligible says when
     job.after = names
-    if job.eligible_ns is None or options.is_deferred or job.eligible_ns == job.withdrawn_ns:
-        return
-    if job.eligible_ns - last_end_ns <= FREED_WITHIN_NS:
+    is_held = options.is_deferred or job.eligible_ns == job.withdrawn_ns
+    is_explained = job.eligible_ns and job.eligible_ns - last_end_ns <= FREED_WITHIN_NS
+    if names and is_explained and not is_held:
         job.eligible_ns = None
+    if last_withdrawn_ns > (job.eligible_ns or job.submit_ns):
+        job.eligible_ns = last_withdrawn_ns

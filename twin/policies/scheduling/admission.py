@@ -88,6 +88,11 @@ class PreparedRun:
         work_ns = max(self._last_end_ns, self._gpu_ns // self.site.gpus, 1)
         self.expected_ns = scenario.duration_ns or work_ns
 
+    @property
+    def requests_to_run(self) -> list[Request]:
+        """The requests without those that only hold a place in the queue."""
+        return [each for each in self.requests if self.jobs[each.id].withdrawn_ns is None]
+
     def plan(self, job: Job, placement: Placement, planner: JobPlanner | None = None) -> JobPlan:
         """What a job will do on these GPUs, under the run's present conditions or a planner's."""
         gpus = job.size_on(placement)

@@ -101,7 +101,7 @@ def _polled_ns(prepared: PreparedRun) -> int:
     """Loops poll while iterations are stepped, and for a while after other jobs start and end."""
     iterating_ns = 0
     steady_loads = len(prepared.scenario.services)
-    for request in prepared.requests:
+    for request in prepared.requests_to_run:
         if prepared.jobs[request.id].profile.iterates:
             iterating_ns += request.run_ns
         else:
