@@ -225,6 +225,9 @@ class Scenario(Section):
         check_preemption(self.qos or {})
         check_dependencies(self.jobs)
         known_qos = [DEFAULT_QOS, *(self.qos or {})]
+        # A QOS that is both preempted and used by jobs is no misspelling, and needs no entry.
+        preempted = {other for qos in (self.qos or {}).values() for other in qos.preempts}
+        known_qos += sorted(preempted.intersection(profile.qos for _, profile in profiles(self)))
         for keys, profile in profiles(self):
             _require_known((*keys, "qos"), profile.qos, known_qos, "qos")
             if self.accounts:
