@@ -102,6 +102,25 @@ def test_the_offered_lines_bring_back_the_record(replay, word, rule):
     assert not any(word in gap["finding"] for gap in mended["gaps"])
 
 
+def test_a_limit_is_offered_for_the_qos_that_the_jobs_have(replay):
+    rows = busy_days(3)
+    site = {"cluster": {"nodes": 8}, "trace": {"file": "jobs.csv", "profile": {"qos": "long"}}}
+    rule = {"qos": {"long": {"max_jobs_per_user": 2}}}
+    record = as_run(rows, replay(rows, **site, **rule))
+    assert lines_of(replay(record, **site, qos={"long": {}}), "ceiling") == rule
+
+
+def test_more_nodes_are_not_offered_where_no_pool_would_get_them(replay):
+    rows = [[index, 0, 0, 8, 60, 60, "a"] for index in range(3)]
+    assert lines_of(replay(rows, cluster={"pools": {"p": 2}}), "in use at once") is None
+
+
+def test_the_verdict_counts_the_jobs_that_start_only_in_the_record(replay, tmp_path):
+    result = replay([[0, 0, 0, 8, 60, 60, "a"], [1, 0, 60, 32, 60, 60, "a"]])
+    page = (result.save(tmp_path / "out") / "report.html").read_text()
+    assert "leaves out 1 job that started in the record" in page
+
+
 def test_a_node_that_stayed_unused_for_a_day_is_found(replay):
     rows = [[n, n * HOUR, 0, 8, 2 * HOUR - 60, 2 * HOUR, f"u{n}"] for n in range(100)]
     drained = {"at": "1 d", "lasts": "1 d", "nodes": [1], "drain": True}

@@ -19,7 +19,6 @@ from twin.core.units import TIME, exactly, seconds
 from twin.results.summary import Gap
 from twin.scenario.scenario import Scenario
 from twin.scenario.site import Site
-from twin.scenario.site_rules import DEFAULT_QOS
 from twin.scenario.yaml_writer import inline
 
 _LONG_WAIT_S = 3600  # a job that waits so long beside free GPUs was kept off them
@@ -35,7 +34,7 @@ class Record(NamedTuple):
 
     `runs` has a row for each attempt: `start_s`, `end_s`, `gpus`, and the index of its allowed
     nodes in `node_sets` as `node_set`. `jobs` has each job's first attempt, with its `eligible_s`,
-    `limit_s`, `user`, whether it was `preempted`, `simulated_start_s` and `simulated_end_s`.
+    `limit_s`, `user`, `qos`, whether it was `preempted`, `simulated_start_s` and `simulated_end_s`.
     """
 
     jobs: pd.DataFrame
@@ -50,7 +49,7 @@ def gaps(record: Record, scenario: Scenario, site: Site) -> list[Gap]:
     jobs = jobs.assign(beside_free_s=_waits_beside_free_gpus_s(jobs, in_use, site.gpus))
     outages = _outages(jobs, in_use, scenario)
     return [
-        *_too_few_gpus(in_use, site),
+        *_too_few_gpus(in_use, scenario, site),
         *_describe_outages(outages),
         *_idle_nodes(record._replace(jobs=jobs), scenario, site, outages),
         *_user_limit(jobs),
@@ -78,13 +77,20 @@ def _waits_beside_free_gpus_s(jobs: pd.DataFrame, in_use: Steps, gpus: int) -> "
     return waits_s
 
 
-def _too_few_gpus(in_use: Steps, site: Site) -> Iterator[Gap]:
+def _too_few_gpus(in_use: Steps, scenario: Scenario, site: Site) -> Iterator[Gap]:
     peak = round(in_use.peak())
     if peak > site.gpus:
         nodes = math.ceil(peak * site.node_count / site.gpus)
         finding = f"Up to {peak:,} GPUs were in use at once, and the scenario has {site.gpus:,}."
-        lines = f"cluster:\n  nodes: {nodes}" if len(site.groups) == 1 else ""
+        lines = f"cluster:\n  nodes: {nodes}" if _grows_by_one_key(scenario) else ""
         yield Gap(finding=finding, lines=lines)
+
+
+def _grows_by_one_key(scenario: Scenario) -> bool:
+    """Whether a higher `cluster.nodes` is all that it takes to give jobs more nodes."""
+    pools = scenario.cluster.pools or {}
+    has_counted_pools = any(pool.nodes is not None for pool in pools.values())
+    return not (scenario.cluster.groups or has_counted_pools or scenario.fabric.file)
 
 
 class _Outage(NamedTuple):
@@ -224,7 +230,8 @@ def _user_limit(jobs: pd.DataFrame) -> Iterator[Gap]:
             f"No user ever had over {counted(ceiling, unit)} running. {share:.0%} of all waiting"
             " was by users at that ceiling, beside free GPUs. That looks like a limit."
         )
-        yield Gap(finding=finding, lines=f"qos:\n  {DEFAULT_QOS}: {{{key}: {ceiling}}}")
+        lines = (f"  {inline(name)}: {inline({key: ceiling})}" for name in jobs.qos.unique())
+        yield Gap(finding=finding, lines="\n".join(["qos:", *lines]))
 
 
 def _chains(jobs: pd.DataFrame) -> Iterator[Gap]:
@@ -248,8 +255,8 @@ def _preemptions(jobs: pd.DataFrame, scenario: Scenario) -> Iterator[Gap]:
     preempted = int(jobs.preempted.sum())
     if preempted and not scenario.scheduler.preemption:
         finding = (
-            f"The record has {counted(preempted, 'job')} that were preempted and requeued, and the"
-            " scenario has no preemption. Also say under qos which preempts which."
+            f"The record shows preemptions of {counted(preempted, 'job')}, and the scenario has"
+            " no preemption. Also say under qos which preempts which."
         )
         yield Gap(finding=finding, lines="scheduler:\n  preemption: {by: qos}")
 

@@ -13,6 +13,7 @@ from twin.engine.simulation import Simulation
 from twin.policies.scheduling.admission import PreparedRun
 from twin.policies.scheduling.estimates import requested_ns
 from twin.results.summary import Backtest
+from twin.scenario.site_rules import DEFAULT_QOS
 
 
 def can_backtest(prepared: PreparedRun) -> bool:
@@ -81,10 +82,11 @@ def _record(run: Simulation) -> Record:
         )
         preempted = any(each.preempted for each in job.earlier_attempts)
         times_s = [time_ns / SECOND for time_ns in times_ns]
-        jobs[index] = (*times_s, job.full_size, job.user, preempted, node_set)
+        qos = job.qos or DEFAULT_QOS
+        jobs[index] = (*times_s, job.full_size, job.user, qos, preempted, node_set)
     columns = [
         *("submit_s", "eligible_s", "start_s", "end_s", "limit_s"),
-        *("simulated_start_s", "simulated_end_s", "gpus", "user", "preempted", "node_set"),
+        *("simulated_start_s", "simulated_end_s", "gpus", "user", "qos", "preempted", "node_set"),
     ]
     return Record(
         pd.DataFrame(list(jobs.values()), index=list(jobs), columns=columns),

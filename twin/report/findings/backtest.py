@@ -87,6 +87,9 @@ def trust_findings(runs: Runs) -> Iterator[str]:
     test = run.summary.get("backtest")
     if test:
         text += f" {_VERDICTS[test['trust']]}"
+        if test["never_started"]:
+            left_out = counted(test["never_started"], "job")
+            text += f" This leaves out {left_out} that started in the record and not in the twin."
         if test["gaps"]:
             lacking = counted(len(test["gaps"]), "thing")
             text += f" The report lists {lacking} that the record shows and the scenario lacks."
