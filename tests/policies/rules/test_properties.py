@@ -80,7 +80,7 @@ def test_with_preemption_failures_and_a_service_every_job_ends(simulate, policy,
     draw = random.Random(seed)
     document = random_site(draw, policy)
     for each in document["jobs"]:
-        each["qos"] = draw.choice(["normal", "low", "high"])
+        each["qos"] = draw.choice(["normal", "low", "low", "high"])
     document["qos"] |= {"low": {"grace": "5 s"}, "high": {"preempts": ["low", "normal"]}}
     document["scheduler"]["preemption"] = {"by": "qos"}
     document["cluster"]["nodes"] = 5

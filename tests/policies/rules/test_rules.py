@@ -170,6 +170,59 @@ def test_nobody_is_preempted_in_vain_or_where_the_mode_is_off(simulate):
     assert simulate(document, protected).summary["jobs"]["preemptions"] == 0
 
 
+@every_policy
+@pytest.mark.parametrize(("later_s", "grace_s", "cleanup_s"), [(0, 0, 0), (3, 5, 0), (3, 0, 5)])
+def test_jobs_that_fit_in_one_victims_gpus_preempt_no_other(
+    simulate, policy, later_s, grace_s, cleanup_s
+):
+    jobs = [job(8, 0, 100, qos="low", count=2), job(1, 10, 20, qos="high")]
+    jobs.append(job(4, 10 + later_s, 20, qos="high"))
+    preemption = {"by": "qos", "grace": f"{grace_s} s"}
+    document = scenario(policy, jobs, qos={"high": {"preempts": ["low"]}})
+    result = simulate(with_scheduler(document, preemption=preemption, cleanup=f"{cleanup_s} s"))
+    assert starts_s(result)[2:] == [10 + grace_s + cleanup_s] * 2
+    assert result.summary["jobs"]["preemptions"] == 1
+
+
+def test_nobody_is_preempted_for_gpus_that_a_cleanup_will_free(simulate):
+    jobs = [job(8, 0, 100, qos="low"), job(8, 0, 10), job(8, 11, 20, qos="high")]
+    document = scenario("slurm", jobs, qos=QOS)
+    result = simulate(with_scheduler(document, preemption={"by": "qos"}, cleanup="5 s"))
+    assert (starts_s(result), result.summary["jobs"]["preemptions"]) == ([0, 0, 15], 0)
+
+
+def test_a_victims_cleanup_delays_no_job_that_fits_elsewhere(simulate):
+    jobs = [job(8, 0, 100, qos="low"), job(4, 0, 100), job(8, 10, 20, qos="high"), job(1, 10, 20)]
+    document = with_scheduler(scenario("fifo", jobs, qos=QOS), preemption={"by": "qos"})
+    assert starts_s(simulate(with_scheduler(document, cleanup="5 s"))) == [0, 0, 15, 10]
+
+
+@pytest.mark.parametrize(("cap", "start_s", "preemptions"), [("13 kW", 100, 0), ("30 kW", 10, 1)])
+def test_nobody_is_preempted_for_a_job_that_a_cap_holds_back(simulate, cap, start_s, preemptions):
+    jobs = [job(8, 0, 100), job(1, 0, 100, qos="low"), job(8, 10, 20, qos="high")]
+    document = scenario("fifo", jobs, qos=QOS, power={"cap": cap})
+    result = simulate(with_scheduler(document, preemption={"by": "qos"}, power_aware=True))
+    assert (starts_s(result)[2], result.summary["jobs"]["preemptions"]) == (start_s, preemptions)
+
+
+def test_a_shrunk_job_does_not_grow_in_its_cleanup(simulate):
+    training = {"compute": "1 s", "checkpoint": {"size": "1 GB", "every": "5 s"}}
+    failures = {"outages": [{"node": 1, "at": "10 s"}], "elastic": True}
+    jobs = [job({"min": 8, "max": 16}, 0, 20, **training)]
+    result = simulate(with_scheduler(scenario("fifo", jobs, failures=failures), cleanup="5 s"))
+    assert list(result.jobs.state) == ["completed"]
+
+
+def test_a_spare_of_another_pool_starts_no_job_during_its_maintenance(simulate):
+    sections = {
+        "cluster": {"pools": {"p": 1, "q": 2}},
+        "failures": {"spares": 1, "outages": [{"node": 0, "at": "10 s"}]},
+        "maintenance": [{"at": "0 s", "lasts": "50 s", "nodes": [2], "drain": True}],
+    }
+    jobs = [job(8, 0, 20, pool="p"), job(8, 0, 100, pool="q")]
+    assert simulate(scenario("fifo", jobs) | sections).jobs.end_s[0] == 70
+
+
 def test_a_users_allocator_cannot_break_a_limit(write):
     document = scenario("fifo", [job(1, 0, 10, count=3)], qos={"normal": {"max_jobs": 2}})
     loaded = twin.load(write("own.yaml", document), {"scheduler.policy": lambda jobs, _: jobs})

@@ -28,7 +28,7 @@ class NodePool:
         self._undetected: list[int] = []  # a node for each outage
         self.down = 0
         self.down_for_good = 0
-        self._in_maintenance = 0
+        self._nodes_in_maintenance = 0
         self._idle_in_maintenance = 0  # GPUs that the ledger counts as down
         self.claimed = 0  # by jobs that wait for those that they preempt to leave
 
@@ -37,13 +37,20 @@ class NodePool:
 
     def release(self, placement: Placement) -> None:
         self.free = release(self.free, placement)
-        if self._in_maintenance:
+        if self._nodes_in_maintenance:
             self._book_maintenance()
 
     def set_maintenance(self, nodes: int) -> None:
         """Close these nodes, and open any others again. The jobs on them go on."""
-        self._in_maintenance = nodes
+        self._nodes_in_maintenance = nodes
         self._book_maintenance()
+
+    @property
+    def _in_maintenance(self) -> int:
+        """The places of the nodes in maintenance. A spare takes its own maintenance along."""
+        if not self.stand_ins.moved:
+            return self._nodes_in_maintenance
+        return self.stand_ins.places_of(self._nodes_in_maintenance)
 
     def _book_maintenance(self) -> None:
         idle = free_gpus(self.free, self._in_maintenance & ~self.down)

@@ -13,11 +13,11 @@ from twin.engine.cluster.wait_log import WaitLog
 from twin.engine.jobs.runner import JobRunner
 from twin.engine.kernel.events import MARK, Environment
 from twin.models.waits import NO_FREE_GPUS
-from twin.policies.placement.packing import has_room
+from twin.policies.placement.packing import ALL_NODES, FreeGpus, has_room, take
 from twin.policies.placement.power_budget import PowerBudget
 from twin.policies.rules.preemption import PreemptionRules
 from twin.policies.scheduling.expected_ends import RunningJob
-from twin.policies.scheduling.preempting import Claim, claims
+from twin.policies.scheduling.preempting import Claim, claims, without
 from twin.policies.scheduling.snapshot import Snapshot, Start
 from twin.scenario.site import nodes_of
 
@@ -45,24 +45,31 @@ class Preemptions:
         self._runner = runner
         self._waits = waits
         self._preemptible: dict[int, RunningJob] = {}  # running, and not yet chosen
-        self._leaving: set[int] = set()  # chosen, and still running
+        self._leaving: dict[int, RunningJob] = {}  # in their grace time or their cleanup
         self._claims: list[Claim] = []
 
     def job_started(self, job: RunningJob) -> None:
         if self._classes.is_preemptible(job.job):
             self._preemptible[job.job] = job
 
+    def job_is_leaving(self, job: RunningJob) -> None:
+        """Note that a job's GPUs will soon be free, so that no other is preempted for them."""
+        self._preemptible.pop(job.job, None)
+        self._leaving[job.job] = job
+
     def job_ended(self, job: int) -> None:
         self._preemptible.pop(job, None)
-        self._leaving.discard(job)
+        self._leaving.pop(job, None)
 
     def begin(self, partition: Partition, snapshot: Snapshot) -> bool:
-        """Begin the preemptions that are due. Return whether some end within this instant."""
+        """Begin the preemptions that are due. Return whether some have no grace time."""
         if not self._preemptible:
             return False
         begun = []
         at_once = False
-        for claim in claims(snapshot, self._classes, self._preemptible.values()):
+        preemptible = self._preemptible.values()
+        claimed = self._pool.claimed & ~self._pool.out_of_use
+        for claim in claims(snapshot, self._classes, preemptible, self._soon_free(), claimed):
             begun.append(claim._replace(request=partition.queue.by_id[claim.request.id]))
             self._pool.claimed |= nodes_of(claim.placement)
             self._rules.count(claim.request, +1, claim.placement)
@@ -74,11 +81,18 @@ class Preemptions:
         self._claims += begun
         return at_once
 
+    def _soon_free(self) -> FreeGpus:
+        """What is free once the jobs that are leaving have gone, and the claims are met."""
+        free = without(self._pool.free, self._leaving.values())
+        for claim in self._claims:
+            free = take(free, claim.placement)
+        return free
+
     def _give_notice(self, victim: int) -> int:
-        start_ns = self._preemptible.pop(victim).start_ns
-        self._leaving.add(victim)
+        running = self._preemptible[victim]
+        self.job_is_leaving(running)
         fate = self._classes.of(victim)
-        evict = partial(self._runner.preempt, victim, start_ns, fate.requeues)
+        evict = partial(self._runner.preempt, victim, running.start_ns, fate.requeues)
         self._env.call_at(self._env.now_ns + fate.grace_ns, MARK, evict)
         return fate.grace_ns
 
@@ -86,7 +100,7 @@ class Preemptions:
         """Yield the jobs whose victims have gone. One that no longer may start goes on waiting."""
         for claim in list(self._claims):
             request, placement, victims = claim
-            if not request.nodes & partition.nodes or not self._leaving.isdisjoint(victims):
+            if not request.nodes & partition.nodes or self._must_wait(claim):
                 continue
             self._claims.remove(claim)
             self._pool.claimed &= ~nodes_of(placement)
@@ -99,3 +113,10 @@ class Preemptions:
             is_over_cap = budget and budget.overfull(request, placement)
             if has_room(self._pool.free, placement, nodes) and not is_over_cap:
                 yield request, placement
+
+    def _must_wait(self, claim: Claim) -> bool:
+        """Whether some of the claimed GPUs are still held by jobs that are leaving."""
+        if has_room(self._pool.free, claim.placement, ALL_NODES):
+            return False
+        nodes = nodes_of(claim.placement)
+        return any(nodes & nodes_of(job.placement) for job in self._leaving.values())

@@ -174,8 +174,10 @@ class Scheduler:
             timetable.sort(partition.queue, self._env.now_ns)
         if partition.queue.requests[0].requeued:
             self._start(partition, self._restarts(partition))
-        if self._preemptions and self._preemptions.begin(partition, self._snapshot(partition)):
-            return  # the victims' ends bring another decision within this instant
+        if self._preemptions:
+            has_no_grace = self._preemptions.begin(partition, self._snapshot(partition))
+            if has_no_grace and not self._spec.cleanup_ns:
+                return  # the victims' ends bring another decision within this instant
         self._start(partition, self._policy.decide(self._snapshot(partition)))
         if timetable and partition.queue.requests:
             self._follow_timetable(partition, timetable)
@@ -342,6 +344,11 @@ class Scheduler:
         self._arrivals.job_is_over(request.id)
 
     def _clean_up(self, job: int, state: JobState, again: Resubmission | None) -> None:
+        """A job has ended, and keeps its GPUs for the time of `scheduler.cleanup`."""
+        self.elastic.job_ended(job)
+        if self._preemptions:
+            partition = self._partition_of[self._requests[job].nodes]
+            self._preemptions.job_is_leaving(partition.expected_ends.of(job))
         done_ns = self._env.now_ns + (self._spec.cleanup_ns or 0)
         self._arrivals.later(done_ns, partial(self._job_ended, job, state, again))
 
@@ -446,8 +453,8 @@ class Scheduler:
 
     def _maintenance_changed(self, just_closed: int) -> None:
         for service in self.services:
-            for node in masks.members(just_closed):
-                service.lose(node)
+            for place in masks.members(self._pool.stand_ins.places_of(just_closed)):
+                service.lose(place)
         self.reconsider_all()
 
     def _arrange_spares(self) -> None:

@@ -56,6 +56,9 @@ class ExpectedEnds:
         """Note that a job has started."""
         self._just_started[job.job] = job
 
+    def of(self, job_id: int) -> RunningJob:
+        return self._just_started.get(job_id) or self._by_id[job_id]
+
     def remove(self, job_id: int) -> RunningJob:
         """Note that a job has ended, and return it."""
         if job_id in self._just_started:

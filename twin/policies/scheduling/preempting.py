@@ -2,15 +2,17 @@
 
 It goes through the jobs that may preempt, in the queue's order. One that does not fit takes the
 GPUs of the least important and smallest jobs that it may preempt, and of no more than it needs.
+GPUs that are already on their way back count as free, so several jobs can share one victim.
 Once one cannot start even so, later jobs preempt on its nodes only if they end before it can start.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from twin.core.time import NEVER
 from twin.policies.placement.packing import FreeGpus, Request, fits, release, take
+from twin.policies.placement.power_budget import PowerBudget
 from twin.policies.rules.preemption import PreemptionRules
 from twin.policies.scheduling.expected_ends import RunningJob
 from twin.policies.scheduling.reservation import earliest_reservation
@@ -29,11 +31,18 @@ class Claim(NamedTuple):
 
 
 def claims(
-    snapshot: Snapshot, rules: PreemptionRules, preemptible: Collection[RunningJob]
+    snapshot: Snapshot,
+    rules: PreemptionRules,
+    preemptible: Collection[RunningJob],
+    free: FreeGpus,
+    claimed: int,
 ) -> Iterator[Claim]:
-    """Yield the preemptions that begin now. The caller takes the victims out of `preemptible`."""
-    free = snapshot.free
-    nodes = snapshot.nodes
+    """Yield the preemptions that begin now. The caller takes the victims out of `preemptible`.
+
+    `free` is what the preemptions in progress will leave free, and `claimed` has their nodes.
+    """
+    unclaimed = snapshot.nodes
+    nodes = unclaimed | claimed
     blocked: Request | None = None
     blocked_until_ns = NEVER
     # By class: the jobs that it may preempt, in order, and what is free without them.
@@ -41,11 +50,11 @@ def claims(
     for request in islice(snapshot.queue.admitted(snapshot.queue.requests), _MOST_TRIED):
         if not request.rank and not request.requeued:  # those that may preempt go first
             return
-        within = nodes
+        within = unclaimed
         if blocked and snapshot.now_ns + request.run_ns > blocked_until_ns:
             within &= ~blocked.nodes
         gpus = request.min_gpus
-        if fits(free, request, gpus, nodes):  # the policy decides
+        if fits(free, request, gpus, nodes):  # the policy decides, now or soon
             placement = snapshot.place(free, request, gpus, nodes)
             if placement and not blocked:
                 free = take(free, placement)
@@ -56,14 +65,18 @@ def claims(
         if own.name not in options:
             candidates = [job for job in preemptible if rules.of(job.job).name in own.victims]
             candidates.sort(key=lambda job: _victim_order(rules, job))
-            options[own.name] = (candidates, _without(free, candidates))
+            options[own.name] = (candidates, without(free, candidates))
         candidates, free_without_all = options[own.name]
         if fits(free_without_all, request, gpus, within):
             victims = _fewest_victims(free, request, within, candidates)
-            placement = snapshot.place(_without(free, victims), request, gpus, within)
+            free_without_victims = without(free, victims)
+            placement = snapshot.place(free_without_victims, request, gpus, within)
             assert placement
+            if snapshot.power and _is_over_cap(snapshot.power, request, placement, victims):
+                continue
             yield Claim(request, placement, [victim.job for victim in victims])
-            nodes &= ~nodes_of(placement)
+            free = take(free_without_victims, placement)
+            unclaimed &= ~nodes_of(placement)
             options.clear()
         elif not blocked:
             blocked = request
@@ -76,7 +89,21 @@ def _victim_order(rules: PreemptionRules, job: RunningJob) -> tuple[float, int, 
     return rules.of(job.job).importance, nodes_of(job.placement).bit_count(), job.job
 
 
-def _without(free: FreeGpus, jobs: list[RunningJob]) -> FreeGpus:
+def _is_over_cap(
+    budget: PowerBudget, request: Request, placement: Placement, victims: list[RunningJob]
+) -> bool:
+    """Whether a power cap would hold the job back even once its victims have gone."""
+    for victim in victims:
+        budget.set_load(victim.job)
+    overfull = budget.overfull(request, placement)
+    for victim in victims:
+        gpu_w = budget.gpu_w(victim.request, victim.placement)
+        budget.set_load(victim.job, victim.placement, gpu_w)
+    return bool(overfull)
+
+
+def without(free: FreeGpus, jobs: Iterable[RunningJob]) -> FreeGpus:
+    """What is free once these jobs have gone."""
     for job in jobs:
         free = release(free, job.placement)
     return free
