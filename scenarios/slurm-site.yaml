@@ -9,6 +9,7 @@ cluster: {gpu: h100-sxm, nodes: 32}
 
 scheduler:
   policy: slurm
+  estimates: requested  # every policy plans by the time limits
   priority: {weights: {age: 2000, fair_share: 4000, size: 1000}}
   preemption: {by: qos}
   kill_at_time_limit: true

@@ -18,6 +18,7 @@ from twin.study.advice.trials import Candidate, Trials
 from twin.study.advice.yearly_cost import yearly_cost
 from twin.study.load import command
 from twin.study.run import Progress, RunResult
+from twin.study.same_estimates import with_same_estimates
 from twin.study.study_result import Study
 from twin.study.variants import check_run_count
 
@@ -106,6 +107,7 @@ def advise(
     check_run_count(_MOST_REMEDIES_IN_A_ROUND, seeds)
     if goal == "cost":
         _require_a_price(scenario)
+    scenario = with_same_estimates(scenario)
     trials = Trials(scenario, seeds, workers, progress)
     search = RemedySearch(trials, goal)
     if goal == "swing" and has_limits_to_meet(trials):

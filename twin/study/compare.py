@@ -21,6 +21,7 @@ from twin.study.execution.workers import run_all
 from twin.study.load import command, goal_option, source_name
 from twin.study.prepare.workload import read_work
 from twin.study.run import Progress, RunResult
+from twin.study.same_estimates import with_same_estimates
 from twin.study.study_result import Study
 from twin.study.variants import (
     Grid,
@@ -130,8 +131,8 @@ def compare(
     """
     sources: dict[str, Source]
     if isinstance(scenario, Scenario):
-        sources = {"": scenario}
         vary = vary or {"scheduler.policy": _default_policies(scenario)}
+        sources = {"": with_same_estimates(scenario) if "scheduler.policy" in vary else scenario}
     else:
         sources = dict(scenario)
         vary = vary or {}

@@ -138,3 +138,21 @@ def test_a_slurm_site_is_compared_with_its_record_by_user(replay, write, tmp_pat
     page = (comparison.save(tmp_path / "out") / "report.html").read_text()
     for text in ("Mean wait by user", "The backtest", "within 25% of the record", "of all waiting"):
         assert text in page
+
+
+@pytest.mark.parametrize(("limit", "estimates"), [("2 h", "requested"), (None, "exact")])
+def test_no_policy_knows_more_of_run_times_than_slurm(write, limit, estimates):
+    jobs = [{"name": "j", "count": 2, "gpus": 8, "duration": "1 h", "time_limit": limit}]
+    site = {"cluster": {"nodes": 1}, "scheduler": {"policy": "slurm"}, "jobs": jobs}
+    _, *others = twin.compare(twin.load(write("site.yaml", site))).variants
+    assert all(f"estimates: {estimates}" in each.runs[0].scenario_yaml for each in others)
+
+
+def test_advice_reaches_a_user_with_any_name_and_keeps_the_time_limits(write):
+    job = {"name": "j", "count": 2, "gpus": 1, "duration": "1 h", "time_limit": "2 h"}
+    site = {"cluster": {"nodes": 1}, "scheduler": {"policy": "slurm"}}
+    site["jobs"] = [job | {"user": "o'x"}]
+    site["accounts"] = {"lab": {"users": {"o'x": {"max_jobs": 1}}}}
+    summary = twin.advise(twin.load(write("site.yaml", site)), goal="wait").summary
+    assert summary["remedies"][0]["title"] == "double the limits of the users"
+    assert "scheduler.estimates=requested" in summary["command"]

@@ -64,7 +64,9 @@ class RunFacts:
             name = self.values.get((*keys[:depth], "name"), "")
             if isinstance(key, int) and _SIMPLE_NAME.fullmatch(name):
                 parts.append(name)
-            elif "." in str(key):  # as in a user's name
+            elif '"' in str(key):
+                parts.append(f"'{key}'")
+            elif "." in str(key) or "'" in str(key):  # as in a user's name
                 parts.append(f'"{key}"')
             else:
                 parts.append(str(key))
