@@ -184,6 +184,13 @@ def test_jobs_that_fit_in_one_victims_gpus_preempt_no_other(
     assert result.summary["jobs"]["preemptions"] == 1
 
 
+@every_policy
+def test_a_task_that_its_throttle_will_hold_back_preempts_nobody(simulate, policy):
+    jobs = [job(8, 0, 100, qos="low"), job(8, 10, 20, qos="high", count=2, max_running=1)]
+    result = simulate(with_scheduler(scenario(policy, jobs, qos=QOS), preemption={"by": "qos"}))
+    assert (starts_s(result), result.summary["jobs"]["preemptions"]) == ([0, 10, 30], 0)
+
+
 def test_nobody_is_preempted_for_gpus_that_a_cleanup_will_free(simulate):
     jobs = [job(8, 0, 100, qos="low"), job(8, 0, 10), job(8, 11, 20, qos="high")]
     document = scenario("slurm", jobs, qos=QOS)

@@ -16,10 +16,11 @@ from twin.models.waits import NO_FREE_GPUS
 from twin.policies.placement.packing import ALL_NODES, FreeGpus, has_room, take
 from twin.policies.placement.power_budget import PowerBudget
 from twin.policies.rules.preemption import PreemptionRules
+from twin.policies.rules.quotas import count_job
 from twin.policies.scheduling.expected_ends import RunningJob
 from twin.policies.scheduling.preempting import Claim, claims, without
 from twin.policies.scheduling.snapshot import Snapshot, Start
-from twin.scenario.site import nodes_of
+from twin.scenario.site import gpus_of, nodes_of
 
 
 class Preemptions:
@@ -65,21 +66,31 @@ class Preemptions:
         """Begin the preemptions that are due. Return whether some have no grace time."""
         if not self._preemptible:
             return False
-        begun = []
-        at_once = False
+        planned = []
+        has_no_grace = False
         preemptible = self._preemptible.values()
         claimed = self._pool.claimed & ~self._pool.out_of_use
         for claim in claims(snapshot, self._classes, preemptible, self._soon_free(), claimed):
-            begun.append(claim._replace(request=partition.queue.by_id[claim.request.id]))
-            self._pool.claimed |= nodes_of(claim.placement)
-            self._rules.count(claim.request, +1, claim.placement)
-            graces_ns = [self._give_notice(victim) for victim in claim.victims]
-            at_once |= not any(graces_ns)
-        for request, _, _ in begun:
-            partition.remove(request.id)
-            self._waits.waits_for(request.id, NO_FREE_GPUS)
-        self._claims += begun
-        return at_once
+            planned.append(claim)
+            _count_for_now(claim, +1)  # so that no job preempts which those ahead will hold back
+            if claim.victims:
+                graces_ns = [self._give_notice(victim) for victim in claim.victims]
+                has_no_grace |= not any(graces_ns)
+        for claim in planned:
+            _count_for_now(claim, -1)
+        for claim in planned:
+            if claim.victims:
+                self._hold(partition, claim)
+        return has_no_grace
+
+    def _hold(self, partition: Partition, claim: Claim) -> None:
+        """Take a job out of the queue, and keep its nodes and its part of the limits for it."""
+        job = claim.request.id
+        self._claims.append(claim._replace(request=partition.queue.by_id[job]))
+        self._pool.claimed |= nodes_of(claim.placement)
+        self._rules.count(claim.request, +1, claim.placement)
+        partition.remove(job)
+        self._waits.waits_for(job, NO_FREE_GPUS)
 
     def _soon_free(self) -> FreeGpus:
         """What is free once the jobs that are leaving have gone, and the claims are met."""
@@ -120,3 +131,9 @@ class Preemptions:
             return False
         nodes = nodes_of(claim.placement)
         return any(nodes & nodes_of(job.placement) for job in self._leaving.values())
+
+
+def _count_for_now(claim: Claim, jobs: int) -> None:
+    """Count a job against its limits within one pass. The log of waits is not told."""
+    if claim.request.quota:
+        count_job(claim.request.quota, jobs, gpus_of(claim.placement))

@@ -37,8 +37,9 @@ def claims(
     free: FreeGpus,
     claimed: int,
 ) -> Iterator[Claim]:
-    """Yield the preemptions that begin now. The caller takes the victims out of `preemptible`.
+    """Yield the preemptions that begin now, and claims with no victim for the jobs that need none.
 
+    The caller counts each job against its limits, and takes the victims out of `preemptible`.
     `free` is what the preemptions in progress will leave free, and `claimed` has their nodes.
     """
     unclaimed = snapshot.nodes
@@ -57,6 +58,7 @@ def claims(
         if fits(free, request, gpus, nodes):  # the policy decides, now or soon
             placement = snapshot.place(free, request, gpus, nodes)
             if placement and not blocked:
+                yield Claim(request, placement, victims=[])
                 free = take(free, placement)
                 options.clear()
             continue
