@@ -9,7 +9,7 @@ DAY_S = DAY / SECOND
 FEWEST_DAYS = 10  # a rank correlation of fewer daily means says little
 
 _FEWEST_WAITS = 10  # a record in which fewer jobs waited cannot test a scheduler
-_NOTICEABLE_WAIT_S = 1  # accounting counts whole seconds
+_NOTICEABLE_WAIT_S = 10  # a launch alone can take some seconds
 # For each grade, the most that the mean wait may be off by, as a factor, and the least correlation.
 _GRADES = {"close": (0.75, 1.25, 0.8), "rough": (0.5, 2.0, 0.5)}
 

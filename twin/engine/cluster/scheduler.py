@@ -1,22 +1,21 @@
-"""The scheduler: it queues jobs, asks the policy which to start, and starts them.
+"""The scheduler: it queues jobs as they arrive or are stopped, and wakes when something changes.
 
-The policies, which make the choice, are listed in `policies/scheduling/registry.py`.
+`decisions.py` then starts jobs. The policies, which make the choice, are listed in
+`policies/scheduling/registry.py`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import islice, takewhile
-from operator import attrgetter
 
 from twin.core import masks
-from twin.core.time import HOUR, NEVER
+from twin.core.time import HOUR
 from twin.engine.cluster.arrivals import Arrivals
+from twin.engine.cluster.decisions import Decisions
 from twin.engine.cluster.elastic import ElasticJobs
 from twin.engine.cluster.eligibility import Eligibility
 from twin.engine.cluster.inference import InferenceService
 from twin.engine.cluster.node_pool import NodePool
 from twin.engine.cluster.partition import Partition, join_overlapping
-from twin.engine.cluster.preemptions import Preemptions
 from twin.engine.cluster.site_rules import SiteRules
 from twin.engine.cluster.wait_causes import WaitCauses
 from twin.engine.cluster.wait_log import WaitLog
@@ -30,11 +29,9 @@ from twin.policies.placement.packing import Request
 from twin.policies.placement.power_budget import PowerBudget
 from twin.policies.scheduling.admission import PreparedRun
 from twin.policies.scheduling.estimates import Estimates, scaled
-from twin.policies.scheduling.expected_ends import RunningJob
 from twin.policies.scheduling.registry import policy_of
-from twin.policies.scheduling.snapshot import Snapshot, Start, Timetable
 from twin.results.outcomes import JobState
-from twin.scenario.site import Placement, gpus_of
+from twin.scenario.site import gpus_of
 
 _LONGEST_REPAIR_WAIT_NS = 365 * 24 * HOUR  # of a queue on an idle cluster
 _QUIET_HORIZONS = 7  # with no job arriving or ending, after which a policy is asked less often
@@ -63,11 +60,6 @@ class Scheduler:
         self.waits = WaitLog(self._env, len(prepared.jobs))
         self._rules = SiteRules(self._env, prepared, pool, self.waits, self._maintenance_changed)
         self._policy = policy_of(prepared, self._rules.calendar)
-        self._preemptions: Preemptions | None = None
-        if classes := prepared.preemption:
-            self._preemptions = Preemptions(
-                self._env, classes, self._rules, pool, runner, self.waits
-            )
         self._estimates = Estimates(prepared.scenario, prepared.jobs)
         self._gpu_limit_w = self._power.spec.gpu_limit_w
         self._power_budget: PowerBudget | None = None
@@ -96,6 +88,18 @@ class Scheduler:
         self._eligibility = Eligibility(prepared, pool)
         self.elastic = ElasticJobs(
             prepared, pool, runner, ledger, self._eligibility, self._power_budget
+        )
+        self._decisions = Decisions(
+            self._env,
+            prepared,
+            self._policy,
+            pool,
+            runner,
+            self._rules,
+            self.waits,
+            self.elastic,
+            self._power_budget,
+            self._withdraw,
         )
         self._closed_nodes = pool.closed
         self._arrivals = Arrivals(
@@ -148,129 +152,19 @@ class Scheduler:
             for partition in changed:
                 if partition.services:
                     self._resize_services(partition)
-                if self._pool.claimed and self._preemptions:
-                    self._start(partition, self._preemptions.starts(partition, self._power_budget))
-                if self.elastic.shrunk:
-                    self.elastic.stop_one_to_grow(partition)
-                partition.timed_pass_is_due = False
-                if partition.queue.requests:
-                    self._decide(partition)
-                if partition.causes.has_jobs:
-                    partition.causes.judge(partial(self._snapshot, partition))
+                self._decisions.make(partition)
+                # With services, their steps bring the next decision.
+                if (
+                    self._policy.decides_each_step
+                    and partition.queue.requests
+                    and not partition.services
+                ):
+                    self._decide_again_later(partition)
             if self._has_spares and self._closed_nodes != self._pool.closed:
                 self._closed_nodes = self._pool.closed  # other nodes are the spares now
                 self.reconsider_all()
             elif self._is_drained():
                 self._on_drained()
-
-    def _decide(self, partition: Partition) -> None:
-        """Start the jobs that the policy chooses. Those that have failed go first."""
-        if self._policy.ages:
-            partition.age(self._env.now_ns)
-        if not self._estimates.exact:
-            partition.extend_overdue(self._env.now_ns)
-        timetable = self._policy.timetable
-        if timetable:
-            timetable.sort(partition.queue, self._env.now_ns)
-        if partition.queue.requests[0].requeued:
-            self._start(partition, self._restarts(partition))
-        if self._preemptions:
-            has_no_grace = self._preemptions.begin(partition, self._snapshot(partition))
-            if has_no_grace and not self._spec.cleanup_ns:
-                return  # the victims' ends bring another decision within this instant
-        self._start(partition, self._policy.decide(self._snapshot(partition)))
-        if timetable and partition.queue.requests:
-            self._follow_timetable(partition, timetable)
-        if self._power_budget and not self._runner.running:
-            # Waiting will free no power, so one job starts although it is over the cap.
-            unlimited = self._snapshot(partition)._replace(power=None)
-            self._start(partition, islice(self._policy.decide(unlimited), 1))
-        if self._policy.decides_each_step and partition.queue.requests and not partition.services:
-            self._decide_again_later(partition)  # with services, their steps see to that
-
-    def _snapshot(self, partition: Partition) -> Snapshot:
-        now_ns = self._env.now_ns
-        closed = self._pool.closed
-        return Snapshot(
-            now_ns,
-            self._spec.step_ns,
-            self._spec.horizon_ns,
-            partition.nodes ^ (partition.nodes & closed),
-            self._prepared.placer,
-            self._prepared.locality.nearest,
-            self._prepared.align,
-            self._pool.free,
-            partition.queue,
-            partition.expected_ends,
-            partition.outlook.left_by_services(now_ns, closed) if partition.outlook else (),
-            self._power_budget,
-        )
-
-    def _restarts(self, partition: Partition) -> Iterator[Start]:
-        """Place the jobs that have failed. Only they may take spare nodes."""
-        pool = self._pool
-        budget = self._power_budget
-        for failed in takewhile(attrgetter("requeued"), partition.queue.requests):
-            if failed.id in self.elastic:
-                if start := self.elastic.largest_start(partition, failed, pool.free):
-                    yield start
-                continue
-            request = partition.queue.admit(failed)
-            if not request:
-                continue
-            gpus, _ = request.estimates[0]
-            within = ~(pool.out_of_use | pool.claimed)
-            placement = self._prepared.placer(pool.free, request, gpus, within)
-            if placement and not (budget and budget.overfull(request, placement)):
-                yield request, placement
-
-    def _start(self, partition: Partition, starts: Iterable[Start]) -> None:
-        """Book each job's GPUs as the policy yields it, and run the jobs once it is done."""
-        started = []
-        placeholder = None
-        for request, placement in starts:
-            if self._prepared.jobs[request.id].withdrawn_ns is not None:
-                placeholder = request.id
-                break
-            self._book(partition, request, placement)
-            started.append((request.id, placement))
-        for job, placement in started:
-            partition.remove(job)
-            self.waits.starts(job)
-            if self._pool.stand_ins.moved:
-                placement = self._pool.stand_ins.on_nodes(placement)
-            self._runner.start(job, placement, self._pool.has_undetected_failure(placement))
-        if placeholder is not None:  # its turn has come; the policy then decides again
-            self._withdraw(placeholder)
-
-    def _book(self, partition: Partition, request: Request, placement: Placement) -> None:
-        now_ns = self._env.now_ns
-        run_ns = request.run_ns
-        if len(request.estimates) > 1:
-            run_ns = dict(request.estimates)[gpus_of(placement)]
-        job = RunningJob(min(now_ns + run_ns, NEVER), request.id, now_ns, placement, request)
-        partition.expected_ends.add(job)
-        self.elastic.job_started(job)
-        self._pool.take(placement)
-        if budget := self._power_budget:
-            budget.set_load(request.id, placement, budget.gpu_w(request, placement))
-        self._rules.count(request, +1, placement)
-        if self._preemptions:
-            self._preemptions.job_started(job)
-        if self._policy.timetable:
-            self._policy.timetable.started(job)
-
-    def _follow_timetable(self, partition: Partition, timetable: Timetable) -> None:
-        """Make the policy's timed pass if it is due, and decide again at its next time."""
-        now_ns = self._env.now_ns
-        if not partition.nodes & ~self._pool.full and not self._preemptions:
-            return  # nothing can start before a job ends
-        next_ns = timetable.next_pass_ns(now_ns)
-        if next_ns == now_ns:
-            self._start(partition, timetable.timed_pass(self._snapshot(partition)))
-            next_ns = NEVER
-        partition.timed_pass_is_due = next_ns < NEVER
-        partition.decide_again_at(min(next_ns, timetable.next_sort_ns(now_ns)), now_ns)
 
     def _decide_again_later(self, partition: Partition) -> None:
         """At the next step; or, after a long quiet time, at gaps that double."""
@@ -345,10 +239,7 @@ class Scheduler:
 
     def _clean_up(self, job: int, state: JobState, again: Resubmission | None) -> None:
         """A job has ended, and keeps its GPUs for the time of `scheduler.cleanup`."""
-        self.elastic.job_ended(job)
-        if self._preemptions:
-            partition = self._partition_of[self._requests[job].nodes]
-            self._preemptions.job_is_leaving(partition.expected_ends.of(job))
+        self._decisions.job_is_leaving(self._partition_of[self._requests[job].nodes], job)
         done_ns = self._env.now_ns + (self._spec.cleanup_ns or 0)
         self._arrivals.later(done_ns, partial(self._job_ended, job, state, again))
 
@@ -356,7 +247,9 @@ class Scheduler:
         now_ns = self._env.now_ns
         request = self._requests[job]
         partition = self._partition_of[request.nodes]
-        ran = self._release(partition, job)
+        ran = self._decisions.release(partition, job)
+        if ran.request.quota:  # a limit can hold back the jobs of any partition
+            self._reconsider(*(each for each in self._partitions if each.queue.requests))
         self._last_activity_ns = now_ns
         is_wanted = partition.queue.requests or partition.causes.has_jobs or partition.services
         may_be_wanted = self._pool.claimed or self._has_spares or self.elastic.shrunk
@@ -383,33 +276,14 @@ class Scheduler:
         if not self._estimates.exact and was_whole:
             self._estimates.learn(job, gpus, now_ns - ran.start_ns)
 
-    def _release(self, partition: Partition, job: int) -> RunningJob:
-        """Undo `_book`."""
-        ran = partition.expected_ends.remove(job)
-        self._pool.release(ran.placement)
-        self.elastic.job_ended(job)
-        partition.causes.job_ended(job, ran.placement)
-        if self._power_budget:
-            self._power_budget.set_load(job)
-        if ran.request.quota:
-            self._rules.count(ran.request, -1, ran.placement)
-            # A limit can hold back the jobs of any partition.
-            self._reconsider(*(each for each in self._partitions if each.queue.requests))
-        if self._preemptions:
-            self._preemptions.job_ended(job)
-        if self._policy.timetable:
-            self._policy.timetable.ended(ran, self._env.now_ns)
-        return ran
-
     def _is_drained(self) -> bool:
         """Whether no job is running or still to come, and none in the queue will ever start."""
         if self._arrivals.to_come or self._runner.running or self._changed:
             return False
         if not self._requests:
             return True
-        if self._rules.calendar.ends_later() or any(
-            each.timed_pass_is_due for each in self._partitions
-        ):
+        pass_is_due = any(each.timed_pass_is_due for each in self._partitions)
+        if pass_is_due or self._rules.calendar.ends_later():
             return False
         # A queue on an idle cluster may be waiting for demand to fall, or for a repair.
         waits_ns = [each.outlook.patience_ns for each in self._partitions if each.outlook]

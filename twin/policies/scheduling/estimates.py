@@ -9,6 +9,7 @@ from twin.core.time import HOUR, NEVER
 from twin.models.jobs import Job
 from twin.policies.placement.packing import Request
 from twin.scenario.scenario import Scenario
+from twin.scenario.scheduler import Scheduler
 
 _FIRST_GUESS_NS = HOUR  # for a job with no time limit, before any job has finished
 _ANY_USER = object()  # None will not do, since it is the user of a job that names none
@@ -19,6 +20,10 @@ def requested_ns(job: Job) -> int | None:
     if job.time_limit_ns:
         return job.time_limit_ns
     return job.profile.time_limit_ns
+
+
+def are_exact(spec: Scheduler) -> bool:
+    return spec.estimates == "exact" and not spec.estimate_error
 
 
 def scaled(run_ns: int, factor: float) -> int:
@@ -46,7 +51,7 @@ class Estimates:
         self._jobs = jobs
         self._source = scenario.scheduler.estimates
         self._error = scenario.scheduler.estimate_error
-        self.exact = self._source == "exact" and not self._error
+        self.exact = are_exact(scenario.scheduler)
         # Slurm gives every job a time limit, so a missing one says nothing about its guesses.
         self._knows_unlimited = scenario.scheduler.policy == "slurm" and self._source == "requested"
         self._history: dict[Hashable, _History] = {}
