@@ -205,6 +205,58 @@ def test_a_change_from_hours_to_quarters_is_no_gap(read):
     assert series.edges[-1] == MARCH + 3.25 * HOUR
 
 
+def numbered(label, *days):
+    """Each day is its date and its periods' numbers. The prices count the rows."""
+    rows = [f"{day},{number}" for day, numbers in days for number in numbers]
+    return f"Date,{label},Price\n" + "".join(f"{row},{n}\n" for n, row in enumerate(rows))
+
+
+def up_to(highest):
+    return list(range(1, highest + 1))
+
+
+@pytest.mark.parametrize(
+    ("label", "minutes", "day", "numbers"),
+    [
+        ("Hour", 60, "2027-10-31", up_to(25)),
+        ("Hour", 60, "2027-10-31", [1, 2, 3, *up_to(24)[2:]]),
+        ("Hour", 60, "2027-03-28", up_to(23)),
+        ("Hour", 60, "2027-03-28", [1, 2, *up_to(24)[3:]]),
+        ("SettlementPeriod", 30, "2027-03-01", up_to(48)),
+        ("Settlement Period", 30, "2027-10-31", up_to(50)),
+        ("Settlement Period", 30, "2027-03-28", up_to(46)),
+        ("Periodo", 15, "2027-10-31", up_to(100)),
+    ],
+)
+def test_numbered_periods_follow_each_other_through_a_change_of_the_clocks(
+    read, label, minutes, day, numbers
+):
+    first = datetime.fromisoformat(day).replace(tzinfo=ZoneInfo("Europe/Berlin"))
+    text = numbered(label, (day, numbers), (first.date() + 24 * HOUR, up_to(2)))
+    series = read(text, timezone="Europe/Berlin")
+    rows = len(numbers) + 2
+    step = timedelta(minutes=minutes)
+    assert series.edges == [first.astimezone(UTC) + n * step for n in range(rows + 1)]
+    assert series.per_kwh == list(range(rows))
+
+
+@pytest.mark.parametrize(
+    ("start", "ends"),
+    [
+        (AUTUMN, ("02:00", "02:00", "03:00", "04:00")),
+        (AUTUMN, ("02:00", "03:00", "03:00", "04:00")),
+        (SPRING, ("01:00", "03:00", "04:00", "05:00")),
+        (SPRING, ("01:00", "02:00", "04:00", "05:00")),
+    ],
+)
+def test_an_hour_may_end_by_the_old_clock_or_by_the_new(read, start, ends):
+    day = (start + HOUR).date()
+    rows = [f"{day} {end},{price}\n" for price, end in enumerate(ends)]
+    series = read("interval_end,price\n" + "".join(rows), timezone="Europe/Berlin")
+    assert series.edges == [start + hours * HOUR for hours in range(5)]
+    assert series.per_kwh == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     ("text", "keys", "message"),
     [
@@ -222,6 +274,13 @@ def test_a_change_from_hours_to_quarters_is_no_gap(read):
             "time,price\n2027-03-28 01:00,1\n2027-03-28 02:00,1\n",
             {"timezone": "Europe/Berlin"},
             "line 3.*does not exist in Europe/Berlin",
+        ),
+        (numbered("Hour", ("2027-10-31", up_to(25))), {}, "Hour counts up to 25.*only 24 in UTC"),
+        (numbered("Period", ("2027-03-01", up_to(30))), {}, "no whole day"),
+        (
+            numbered("Hour", ("2027-10-31", [1, 2, 25, *up_to(24)[2:]])),
+            {"timezone": "Europe/Berlin"},
+            "out of order",
         ),
         ("time,price\n0,1\n1,2\n", {}, "no date"),
         ("80\n70\n", {}, "no header"),

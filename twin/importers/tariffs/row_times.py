@@ -1,7 +1,7 @@
 """Finds when each row of a price or carbon file begins, in UTC.
 
-Publishers give a start, an interval, an end, or a date beside an hour. They write it in UTC, with
-an offset, or in local time, where one hour a year comes twice.
+Publishers give a start, an interval, an end, or a date beside an hour or a period's number. They
+write it in UTC, with an offset, or in local time, where one hour a year comes twice.
 """
 
 import re
@@ -16,10 +16,13 @@ from zoneinfo import ZoneInfo
 from twin.core.errors import InputError, shown
 from twin.importers import timestamps
 from twin.importers.tariffs.labels import plain, words
+from twin.importers.tariffs.numbered_periods import period_length, period_starts
 
 _TIME_WORDS = re.compile(r"time|date|datum|zeit|mtu|hour|heure|period|interval|start|from|utc|day")
 _END_WORDS = re.compile(r"(?<![a-z])(end|ending|ende|bis|to|until|he)(?![a-z])|endtime|hourending")
 _HOUR_WORDS = {"hour", "hours", "hr", "he", "hora", "ora", "heure", "stunde"}
+_PERIOD_WORDS = {"period", "periodo", "periode", "interval", "quarter", "sp"}
+_PERIOD_NUMBER = re.compile(r"0{0,2}[1-9]\d{0,2}")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::00)?(?: ?([ap]m))?", re.IGNORECASE)
 _INTERVAL_GAP = re.compile(r" [-–] |(?<=^\d\d:\d\d)[-–]|(?<=[\dZ])/(?=\d{4}-)")
 _ZONE_NAME = re.compile(
@@ -76,7 +79,7 @@ class RowTimes:
         self._date_column = min(dated, key=lambda index: self._drawbacks(index, rows))
         self._hour_column = None
         if not _has_time_of_day(self._date_column, rows):
-            self._hour_column = self._find_hour_column(first)
+            self._hour_column = self._find_hour_column(rows)
         self.columns = {*dated, self._hour_column}
         self._is_aemo = set(map(plain, labels)) >= _AEMO_LABELS
         self._order, self.order_is_guessed = _date_order(self._date_column, rows, first_day)
@@ -87,14 +90,22 @@ class RowTimes:
         is_utc = _zone_in(label) is UTC
         return not _has_time_of_day(column, rows), _marks_end(label), not is_utc
 
-    def _find_hour_column(self, cells: Sequence[str]) -> int | None:
+    def _find_hour_column(self, rows: Sequence[Row]) -> int | None:
+        """The column with the time of day, or else with the number of a period in the day."""
         found = [
             index
-            for index, (label, cell) in enumerate(zip(self._labels, cells, strict=True))
+            for index, (label, cell) in enumerate(zip(self._labels, rows[0].cells, strict=True))
             if _CLOCK.fullmatch(_start_of(cell))
             or (words(label) & _HOUR_WORDS and _start_of(cell).isdecimal())
         ]
-        return min(found, key=lambda index: _marks_end(self._labels[index]), default=None)
+        if found:
+            return min(found, key=lambda index: _marks_end(self._labels[index]))
+        periods = (
+            index
+            for index, label in enumerate(self._labels)
+            if words(label) & _PERIOD_WORDS and _counts_from_one(index, rows)
+        )
+        return next(periods, None)
 
     def zone(self) -> tzinfo | None:
         """The zone that the header gives for times without an offset."""
@@ -106,37 +117,51 @@ class RowTimes:
 
     def starts(self, rows: Sequence[Row], zone: tzinfo) -> list[datetime | None]:
         """When each row begins. It is None for a local time that the clocks skip."""
+        if self._hour_column is not None and _counts_from_one(self._hour_column, rows):
+            return _all_in_utc(self._period_starts(rows, self._hour_column, zone), zone)
         readings = [self._reading(row) for row in rows]
-        if self._marks_ends(rows):
-            step = _usual_step(readings)
-            readings = [reading - step for reading in readings]
-        newest_first = readings[0].replace(tzinfo=None) > readings[-1].replace(tzinfo=None)
-        direction = -1 if newest_first else 1
-        seen = Counter[datetime]()
-        starts = []
-        for reading in readings[::direction]:
-            starts.append(_in_utc(reading, zone, fold=seen[reading] % 2))
-            seen[reading] += 1
-        return starts[::direction]
+        if not self._marks_ends():
+            return _all_in_utc(readings, zone)
+        # When the clocks change, the hour before it may end at 02:00 or at 03:00, by publisher.
+        # The wrong reading loses a row: it falls in the skipped hour, or on another row.
+        step = _usual_step(readings)
+        by_old_clock = _all_in_utc([reading - step for reading in readings], zone)
+        by_new_clock = [end and end - step for end in _all_in_utc(readings, zone)]
+        return max(by_old_clock, by_new_clock, key=lambda starts: len(set(starts) - {None}))
 
-    def _marks_ends(self, rows: Sequence[Row]) -> bool:
+    def _marks_ends(self) -> bool:
         if self._hour_column is None:
             return self._is_aemo or _marks_end(self._labels[self._date_column])
-        hours = {row.cells[self._hour_column].lstrip("0") for row in rows}
-        counts_from_one = all(map(str.isdecimal, hours)) and "1" in hours  # no hour is 0
-        return counts_from_one or _marks_end(self._labels[self._hour_column])
+        return _marks_end(self._labels[self._hour_column])
+
+    def _period_starts(self, rows: Sequence[Row], column: int, zone: tzinfo) -> list[datetime]:
+        label = self._labels[column]
+        midnights = [self._dated(row) for row in rows]
+        numbers = [int(row.cells[column]) for row in rows]
+        try:
+            length = period_length(max(numbers), names_hours=bool(words(label) & _HOUR_WORDS))
+            return period_starts(midnights, numbers, length, zone)
+        except InputError as error:
+            raise error.at("", label) from None
+
+    def _dated(self, row: Row) -> datetime:
+        """What the row's column of dates says."""
+        try:
+            return _parse_moment(row.cells[self._date_column], lambda: self._order)
+        except InputError as error:
+            label = self._labels[self._date_column] or "the time"
+            raise RowError(row, error.at("", label)) from None
 
     def _reading(self, row: Row) -> datetime:
         """The row's time as the file writes it, with its offset if it has one."""
-        column = self._date_column
+        reading = self._dated(row)
+        if self._hour_column is None:
+            return reading
         try:
-            reading = _parse_moment(row.cells[column], lambda: self._order)
-            if self._hour_column is not None:
-                column = self._hour_column
-                reading += _parse_time_of_day(row.cells[column])
+            return reading + _parse_time_of_day(row.cells[self._hour_column])
         except InputError as error:
-            raise RowError(row, error.at("", self._labels[column] or "the time")) from None
-        return reading
+            label = self._labels[self._hour_column] or "the time"
+            raise RowError(row, error.at("", label)) from None
 
 
 def _start_of(cell: str) -> str:
@@ -160,6 +185,11 @@ def _has_time_of_day(column: int, rows: Sequence[Row]) -> bool:
     if _UNIX_TIME.fullmatch(cells[0]):
         return True
     return len({match[0] for match in map(_CLOCK.search, cells) if match}) > 1
+
+
+def _counts_from_one(column: int, rows: Sequence[Row]) -> bool:
+    cells = {row.cells[column] for row in rows}
+    return all(map(_PERIOD_NUMBER.fullmatch, cells)) and {1, 2} <= set(map(int, cells))
 
 
 def _marks_end(label: str) -> bool:
@@ -236,6 +266,18 @@ def _parse_time_of_day(cell: str) -> timedelta:
 def _usual_step(readings: Sequence[datetime]) -> timedelta:
     distinct = sorted({reading.replace(tzinfo=None) for reading in readings})
     return median_low([new - old for old, new in pairwise(distinct)] or [_HOUR])
+
+
+def _all_in_utc(readings: Sequence[datetime], zone: tzinfo) -> list[datetime | None]:
+    """A local time that comes twice is first the earlier one, unless the newest row comes first."""
+    newest_first = readings[0].replace(tzinfo=None) > readings[-1].replace(tzinfo=None)
+    direction = -1 if newest_first else 1
+    seen = Counter[datetime]()
+    moments = []
+    for reading in readings[::direction]:
+        moments.append(_in_utc(reading, zone, fold=seen[reading] % 2))
+        seen[reading] += 1
+    return moments[::direction]
 
 
 def _in_utc(reading: datetime, zone: tzinfo, fold: int) -> datetime | None:
