@@ -71,6 +71,17 @@ def test_a_long_run_shows_the_end_of_jobs_that_were_fast_forwarded(grid_of):
     assert grid["ramp_down"]["judged_s"] < 3000
 
 
+@pytest.mark.parametrize(
+    ("stage", "stopped_w"),
+    [({"power.battery": BATTERY | {"power": "1 kW"}}, 1000), ({"power.floor.level": "2 kW"}, 2000)],
+)
+def test_a_long_run_shows_its_last_fall_behind_a_battery_or_a_floor(grid_of, stage, stopped_w):
+    keys = LONG | stage | {"cluster.gpu.idle_power": "0 W", "jobs.j.jitter": 0}
+    grid = grid_of(keys, FLEET, **FAST_FORWARD, stress_test_iterations=0)
+    mean_w = 36 * (200 + 0.6 * 600)
+    assert grid["ramp_down"]["worst_w"] == approx(mean_w - stopped_w, rel=0.15)
+
+
 def test_jobs_that_join_a_sample_make_no_ramp(grid_of):
     many = {"cluster.nodes": 400, "jobs.j.count": 400, "duration": "1 h", "warmup": "10 s"}
     grid = grid_of(LONG | many, FLEET, **FAST_FORWARD, stress_test_iterations=0)
