@@ -321,6 +321,11 @@ def purpose_of(scenario: Scenario) -> Purpose:
     return Purpose(scenario.question, scenario.goal)
 
 
+def fills_a_feed(scenario: Scenario) -> bool:
+    """Whether a scenario asks what fits behind a cap at the meter. Its queue is then intended."""
+    return scenario.goal == "swing" and scenario.power.caps_the_meter
+
+
 def first_conditions(scenario: Scenario) -> Conditions:
     """Return the conditions that hold before any event."""
     return Conditions(fabric=scenario.fabric, storage=scenario.storage, power=scenario.power)

@@ -22,7 +22,7 @@ from twin.results.summary import (
     defined,
     unfinished_jobs,
 )
-from twin.scenario.scenario import changes
+from twin.scenario.scenario import changes, fills_a_feed
 
 _MANY_FAILURES = 50  # in a row, without a checkpoint
 _OVER_CAP = 1.005  # a loop that holds its cap settles closer than this
@@ -110,7 +110,7 @@ def _of_waiting_jobs(run: Simulation) -> Iterator[str]:
     out_of_nodes = set(run.scheduler.out_of_nodes) - run.runner.outcomes.keys()
     why = "nodes that never come back leave too few GPUs"
     yield from _about(run, sorted(out_of_nodes), f"never started: {why}. The waits leave them out")
-    if not run.interrupted:
+    if not run.interrupted and not fills_a_feed(run.prepared.scenario):
         accounted_for = crowded_out | out_of_nodes | run.runner.outcomes.keys()
         queued = [
             each.id
@@ -199,9 +199,13 @@ def _of_grid_limits(run: Simulation) -> Iterator[str]:
     grid = run.datacenter.trace.grid
     if not grid:
         return
+    measured_ns = run.marks["end"].time_ns - run.prepared.scenario.warmup_ns
+    is_sampled = run.datacenter.trace.waveform.stepped_ns < measured_ns
     for name, figures in grid.figures().items():
         if figures["breach_s"]:
-            yield f"The limit power.grid.{name} was broken for {seconds(figures['breach_s'])}."
+            at_least = "at least " if is_sampled else ""
+            how_long = seconds(figures["breach_s"])
+            yield f"The limit power.grid.{name} was broken for {at_least}{how_long}."
         elif breaks_on_failure(figures):
             yield (
                 f"The limit power.grid.{name} would be broken if the largest job failed and"

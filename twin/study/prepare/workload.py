@@ -9,7 +9,7 @@ from twin.importers.traces.demand import read_demand
 from twin.models.generator import generate
 from twin.models.jobs import Job, listed
 from twin.models.offered_load import offered_load
-from twin.scenario.scenario import Scenario, located
+from twin.scenario.scenario import Scenario, fills_a_feed, located
 from twin.scenario.service import Service
 from twin.scenario.site import Site
 from twin.scenario.workload import Workload
@@ -29,7 +29,8 @@ def read_work(scenario: Scenario, warnings: list[str]) -> tuple[Scenario, list[J
             raise located(scenario, ("workload",), error)
     if any(service.demand.file for service in scenario.services):
         scenario = _with_demand_read(scenario, jobs, warnings)
-    warnings += _overload_warnings(offered_load(scenario, site, jobs))
+    if not fills_a_feed(scenario):
+        warnings += _overload_warnings(offered_load(scenario, site, jobs))
     return scenario, jobs
 
 
