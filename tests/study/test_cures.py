@@ -6,6 +6,8 @@ from pytest import approx
 
 import twin
 from twin.cli import terminal
+from twin.scenario.site import Site
+from twin.study.advice.cures import Cures
 
 # The site draws 48 kW for 3 s, and then 16 kW for 1 s. When the job fails, it drops to 4 kW.
 SITE = f"""
@@ -115,6 +117,18 @@ def test_a_cure_must_keep_the_meter_under_a_cap_that_it_was_under(brief_job):
     floor = cure(twin.advise(tight).summary, "floor")
     assert floor["grid_use"]["ramp_up"] <= 1
     assert floor["fault"] == "passes power.cap"
+
+
+def test_ramp_limits_leave_room_for_the_rise_that_they_cannot_slow(site):
+    """The job at once draws 12 kW more, to communicate. A ramp may add only 4 kW to that."""
+    power = site.replace({"power.grid": {"ramp_up": {"limit": "16 kW", "window": "2 s"}}}).power
+    search = Cures(power, Site.of(site.cluster), None, 7).searches(["ramp_up"])["ramp limits"]
+    remedy = next(search)
+    with pytest.raises(StopIteration) as end:
+        while True:
+            rate_w = site.replace(remedy.settings).power.floor.ramp_up_w
+            remedy = search.send(12_000 + 2 * rate_w <= 16_000)
+    assert end.value.value == approx(2000, rel=0.05)
 
 
 def test_with_no_price_at_all_nothing_is_called_cheapest(brief_job, capsys):

@@ -24,7 +24,9 @@ Search = Generator[Remedy, bool, float | None]
 
 _FLOOR_SHARE_OF_CAP = 0.99  # with a floor at the cap itself, the controller would never let go
 _LEAST_SWING_SHARE = 0.1  # that a GPU limit leaves; by default, a GPU then runs at 40% speed
-_RAMP_RANGE = 32  # the fastest ramp that is tried, over the slowest
+_RAMP_RANGE = 128  # the fastest ramp that is tried, over the slowest
+# Of the rate that a limit allows. Cooling, and a job that starts to communicate, take a part of it.
+_SLOWEST_RAMP_SHARE = 1 / 8
 _BATTERY_POWER_RANGE = 128  # the most that is tried, over the least
 _BATTERY_ENERGY_RANGE = 4096
 _BATTERY_UNITS_RANGE = 1024
@@ -87,7 +89,7 @@ class Cures:
         rates_w = [each.limit_w * SECOND / each.window_ns for each in windows]
         if grid.band:
             rates_w.append(grid.band.limit_w * grid.band.low_hz)
-        slowest_w = _rounded(min(rates_w) / 2)  # a ramp moves in steps, and cooling adds to it
+        slowest_w = _rounded(_SLOWEST_RAMP_SHARE * min(rates_w))
         remedy = partial(_ramp_remedy, self.power.floor or Floor(), directions)
         return (yield from self._least(remedy, _RAMP_RANGE * slowest_w, slowest_w, by_ratio=True))
 
