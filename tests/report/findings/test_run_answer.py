@@ -1,5 +1,6 @@
 """The first screen of a single run."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -61,3 +62,26 @@ def test_calm_jobs_that_are_often_in_step_are_said_to_be(simulate, styled):
     words = "in step for 75% of the measured time"
     assert words in " ".join(run_answer(run).findings)
     assert words in coherence([("", run)]).title
+
+
+FEED = {
+    "goal": "swing",
+    "duration": "80 s",
+    "power": {"cap": "1 MW", "cap_at": "meter", "cooling": {}},
+    "jobs.a.count": 100,
+}
+
+
+def test_a_full_site_behind_a_cap_at_the_meter_leads_to_a_sizing(simulate):
+    run = simulate(ONE_JOB, FEED)
+    command = run_answer(run).next_step.command
+    assert re.fullmatch(r"twin size \S+ --most cluster.nodes=\d+,\d+ --target '.*<=1 MW'", command)
+    assert not [each for each in run.summary["warnings"] if "waits" in each]
+    other_goal = simulate(ONE_JOB, FEED | {"goal": "wait"})
+    assert [each for each in other_goal.summary["warnings"] if "never started" in each]
+
+
+def test_the_mean_of_a_cap_that_changes_is_not_called_the_cap(simulate):
+    events = [{"at": "40 s", "set": {"power.cap": "2 MW"}}]
+    answer = run_answer(simulate(ONE_JOB, FEED | {"events": events}))
+    assert "within its cap" in answer.findings[0]

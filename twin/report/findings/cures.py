@@ -7,7 +7,7 @@ from twin.core.errors import counted
 from twin.core.units import digits
 from twin.report.findings.answer import KeyFigure
 from twin.report.findings.power import limit_names
-from twin.report.formatting import ABSENT, percent, watts
+from twin.report.formatting import ABSENT, duration, percent, watts
 from twin.report.scorecard import BY_KEY, Entry, Rows
 from twin.results.grid import FULL_USE
 from twin.results.summary import caps_the_meter
@@ -98,17 +98,25 @@ class CureRanking:
         if not best:
             if self._unchanged["meets"]:
                 cost = cost_text(self._unchanged["yearly_cost"])
-                return f"The battery meets the grid's limits and {cost}; no cure costs less."
+                return (
+                    f"The battery meets the grid's limits and {cost}{self._against};"
+                    " no cure costs less."
+                )
             return f"No cure that was tried meets the grid's limits{self._closest()}."
         cost = best["yearly_cost"]
         if cost["total"] is None:
-            return f"To meet the grid's limits, {action(best)}; that {cost_text(cost)}."
+            return f"To meet the grid's limits, {action(best)}; its cost is unknown."
         all_priced = all(each["yearly_cost"]["total"] is not None for each in self._enough)
         way = "way" if all_priced else "priced way"
         return (
             f"The cheapest {way} to meet the grid's limits is to {action(best)},"
-            f" which {cost_text(cost)}."
+            f" which {cost_text(cost)}{self._against}."
         )
+
+    @property
+    def _against(self) -> str:
+        """What costs are relative to, if that is not the scenario as it is."""
+        return " against a site with no battery" if self._limits["without_battery"] else ""
 
     def _closest(self) -> str:
         if not self.remedies:
@@ -122,18 +130,18 @@ class CureRanking:
         if not caps_the_meter(runs[0]):
             return
         peak_w = max(_PEAK.values(runs))
-        cap_w = runs[0]["power"]["cap_w"]
-        where = f"{watts(peak_w - cap_w)} over" if peak_w > cap_w * FULL_USE else "within"
+        over_s = max(run["power"]["over_cap_s"] or 0 for run in runs)
+        # The cap can change during the run, so its mean says nothing about the peak.
+        where = f"and is over its cap for {duration(over_s)}" if over_s else "within its cap"
         gpus = counted(runs[0]["gpus"], "GPU")
-        yield f"With {gpus}, the meter peaks at {watts(peak_w)}, {where} the {watts(cap_w)} cap."
+        yield f"With {gpus}, the meter peaks at {watts(peak_w)}, {where}."
 
     def story(self) -> Iterator[str]:
         """The parts of the cost, the side effects, the runner-up, and the missing prices."""
         cost = self._chosen["yearly_cost"]
         parts = [f"{amount(cost[key])} for {name}" for key, name in _PARTS.items() if cost[key]]
         if len(parts) > 1:
-            against = " against no battery" if self._limits["without_battery"] else ""
-            yield f"The yearly cost{against} is {_listed(parts)}."
+            yield f"The yearly cost is {_listed(parts)}."
         if self.best and self.best["side_effects"]:
             yield f"Side effects: {'; '.join(self.best['side_effects'])}."
         broken = [name for name, share in self._start["grid_use"].items() if share > FULL_USE]

@@ -8,7 +8,7 @@ from twin.report.findings.breaches import time_over_cap
 from twin.report.findings.run import MIN_SHOWN_SHARE
 from twin.report.findings.stability import SITE_LOOPS
 from twin.report.formatting import duration, number, percent, watts
-from twin.results.grid import breaks_on_failure, broken_limits
+from twin.results.grid import breaks_on_failure, broken_limits, grid_use
 from twin.results.record import Record
 from twin.results.summary import caps_the_meter, defined
 
@@ -69,7 +69,8 @@ def feed_sentence(run: Record) -> str:
     power = summary["power"]
     gpus = counted(summary["gpus"], "GPU")
     peak = watts(summary["facility"]["peak_w"])
-    text = f"With {gpus}, the meter peaks at {peak}, within the {watts(power['cap_w'])} cap"
+    cap = f"the {watts(power['cap_w'])} cap" if has_one_cap(run) else "its cap"
+    text = f"With {gpus}, the meter peaks at {peak}, within {cap}"
     if power["over_cap_s"]:
         text = (
             f"With {gpus}, the meter is over its cap for {time_over_cap(run)}, and peaks at {peak}"
@@ -77,9 +78,17 @@ def feed_sentence(run: Record) -> str:
     broken = broken_limits(summary)
     if broken:
         return f"{text}; the site breaks the grid's {limit_names(broken)}."
+    unjudged = [name for name in summary["facility"]["grid"] or () if name not in grid_use(summary)]
+    if unjudged:
+        return f"{text}; the grid's {limit_names(unjudged)} could not be judged."
     if summary["facility"]["grid"]:
         return f"{text}; the site breaks none of the grid's limits."
     return f"{text}."
+
+
+def has_one_cap(run: Record) -> bool:
+    """Whether the site's cap is the same all through the run."""
+    return bool(run.power.cap_w.round().nunique(dropna=False) == 1)
 
 
 def limit_names(names: Sequence[str]) -> str:

@@ -1,10 +1,12 @@
 """The answer of a single run: its first screen, which follows its goal, and its other findings."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
 from twin.core.errors import counted
+from twin.core.units import POWER, exactly
 from twin.models.ledger import JOB_CLASSES
 from twin.report.findings import backtest
 from twin.report.findings import run as sentences
@@ -22,6 +24,7 @@ from twin.report.findings.layouts import layout_table
 from twin.report.findings.power import (
     feed_sentence,
     grid_findings,
+    has_one_cap,
     meter_findings,
     mitigation_costs,
 )
@@ -32,7 +35,7 @@ from twin.report.runs import has_gpu_time, main_utilization, stops_at_last_submi
 from twin.report.scorecard import scorecard
 from twin.report.time_classes import Loss, losses
 from twin.results.record import Record
-from twin.results.summary import UNSTABLE_VERDICTS, caps_the_meter
+from twin.results.summary import UNSTABLE_VERDICTS, caps_the_meter, defined
 from twin.results.tidy import figure
 from twin.scenario.goal import DEFAULT_GOAL, Purpose
 
@@ -62,6 +65,8 @@ _NEXT_PURPOSES = {
     "cost": "Find the change that makes useful work cheapest",
 }
 _DOMINANT_SHARE = 0.9  # of the losses
+_SIZING_SPREAD = 0.25  # to each side of the size that would just reach the cap
+_CLUSTER_NODES = re.compile(r"^cluster:\n(?:  .*\n)*?  nodes: (\d+)$", re.MULTILINE)
 _PLUGIN_FILE = re.compile(r"\.py:\w")  # as in my_policy.py:choose
 
 
@@ -86,15 +91,39 @@ def run_answer(run: Record, source: str = "scenario.yaml") -> Answer:
 
     opening += [_sentence(run, goal), " ".join(_story(run, goal))]
     rest = [text for find in _FINDINGS for text in find(run) if text not in opening[-1]]
-    options = [] if goal == DEFAULT_GOAL else [f"--goal {goal}"]
     return Answer(
         [*filter(None, opening), *rest],
         tables,
         variants,
         question,
         key_figures=with_bill_figure(list(_KEY_FIGURES[goal](run)), run),
-        next_step=NextStep(_NEXT_PURPOSES[goal], run_command(run, "advise", source, *options)),
+        next_step=_sizing_step(run, goal, source) or _advice_step(run, goal, source),
     )
+
+
+def _advice_step(run: Record, goal: str, source: str) -> NextStep:
+    options = [] if goal == DEFAULT_GOAL else [f"--goal {goal}"]
+    return NextStep(_NEXT_PURPOSES[goal], run_command(run, "advise", source, *options))
+
+
+def _sizing_step(run: Record, goal: str, source: str) -> NextStep | None:
+    """Ask how many nodes fit behind a cap at the meter, if there is work for more of them."""
+    summary = run.summary
+    if goal != "swing" or not caps_the_meter(summary) or not summary["jobs"]["unstarted"]:
+        return None
+    nodes = _CLUSTER_NODES.search(run.scenario_yaml)
+    if not nodes or not has_one_cap(run):
+        return None
+    cap_w = defined(summary["power"]["cap_w"])
+    estimate = int(nodes[1]) * cap_w / defined(summary["facility"]["peak_w"])
+    fewest = max(math.floor(estimate * (1 - _SIZING_SPREAD)), 1)
+    most = math.ceil(estimate * (1 + _SIZING_SPREAD))
+    target = shlex.quote(f"facility.peak_w<={exactly(cap_w, POWER)}")
+    options = (f"--most cluster.nodes={fewest},{most}", f"--target {target}")
+    purpose = "Find how many GPUs fit behind the cap"
+    if summary["facility"]["grid"]:
+        purpose += ", and the cheapest way to meet the grid's limits"
+    return NextStep(purpose, run_command(run, "size", source, *options))
 
 
 def goal_of(run: Record) -> str:
