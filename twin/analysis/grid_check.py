@@ -36,7 +36,7 @@ class GridCheck:
         # A long step would turn the slow drift behind a battery into a jump.
         resolution_w = _RESOLUTION * busy_w
         self._facility = Facility(spec, busy_w, start_ns, span_ns=1, resolution_w=resolution_w)
-        # Ramp limits act on swings that a fast-forwarded mean does not have, so its steps are false.
+        # Ramp limits act on swings that a fast-forwarded mean does not have.
         floor = spec.floor
         self._judges_means = not floor or not (floor.ramp_up_w or floor.ramp_down_w)
         self._windows = GridMonitor(spec.grid.model_copy(update={"band": None}), start_ns / SECOND)
