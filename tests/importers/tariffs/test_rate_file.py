@@ -276,6 +276,12 @@ def test_an_hour_may_end_by_the_old_clock_or_by_the_new(read, start, ends):
             "line 3.*does not exist in Europe/Berlin",
         ),
         (numbered("Hour", ("2027-10-31", up_to(25))), {}, "Hour counts up to 25.*only 24 in UTC"),
+        (
+            numbered("Period", ("2027-03-01", up_to(24)), ("2027-03-02", up_to(96))),
+            {},
+            "only up to 24 on 2027-03-01",
+        ),
+        ("time,price\n2027-03-01,1\n9199-03-01,1\n", {}, "line 3: time is"),
         (numbered("Period", ("2027-03-01", up_to(30))), {}, "no whole day"),
         (
             numbered("Hour", ("2027-10-31", [1, 2, 25, *up_to(24)[2:]])),

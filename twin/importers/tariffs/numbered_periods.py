@@ -5,7 +5,7 @@ the clock, and leave out or repeat a number. The day's highest number shows whic
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from twin.core.errors import InputError
@@ -36,9 +36,22 @@ def period_starts(
     numbers_by_day = defaultdict[datetime, list[int]](list)
     for midnight, number in zip(midnights, numbers, strict=True):
         numbers_by_day[midnight].append(number)
+    _refuse_longer_periods(numbers_by_day, length)
     origins = {day: _origin(day, of_day, length, zone) for day, of_day in numbers_by_day.items()}
     rows = zip(midnights, numbers, strict=True)
     return [origins[midnight] + (number - 1) * length for midnight, number in rows]
+
+
+def _refuse_longer_periods(numbers_by_day: Mapping[datetime, list[int]], length: timedelta) -> None:
+    """A market can change from hours to quarters. Only the last day may simply be cut short."""
+    longer = [each for each in _LENGTHS if each > length]
+    for midnight, numbers in numbers_by_day.items():
+        is_whole = any(max(numbers) * each / _HOUR in _HOURS_IN_A_DAY for each in longer)
+        if is_whole and any(day.date() > midnight.date() for day in numbers_by_day):
+            raise InputError(
+                f"counts only up to {max(numbers)} on {midnight:%Y-%m-%d}, and further on others.",
+                "Keep only days with periods of one length, or give each row a time.",
+            )
 
 
 def _origin(midnight: datetime, numbers: list[int], length: timedelta, zone: tzinfo) -> datetime:

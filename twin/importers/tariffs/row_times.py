@@ -42,7 +42,7 @@ _STANDARD_HOURS_FROM_UTC = {"WE": 0, "CE": 1, "EE": 2, "E": -5, "C": -6, "M": -7
 # Australia's market dates each row by its end, on a clock that never changes.
 _AEMO_LABELS = {"settlementdate", "rrp"}
 _AEMO_ZONE = timezone(timedelta(hours=10))
-_YEARS = range(1900, 9200)  # beyond these, a change of zone could overflow
+_YEARS = range(1900, 5900)  # beyond these, the end of the last row could overflow
 _HOUR = timedelta(hours=1)
 
 
