@@ -21,6 +21,8 @@ EXAMPLES = {
     "llama-3": "run",
     "site-20mw": "run",
     "noisy-neighbours": "run",
+    "slurm-site": "run",
+    "feed-30mw": "run",
 }
 TIMELINE_SCRIPTS = '<script type="text/plain" id="explorer-data">'  # from here to the page's end
 
