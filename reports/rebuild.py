@@ -4,10 +4,12 @@ They leave out the timeline, so that the repository holds no copy of Bokeh. If C
 installed, this also takes the README's picture.
 """
 
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+from html import escape
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -22,14 +24,15 @@ EXAMPLES = {
     "site-20mw": "run",
     "noisy-neighbours": "run",
     "slurm-site": "run",
-    "feed-30mw": "run",
+    "feed-30mw": "size",
 }
+OPTIONS = {"feed-30mw": ["--most", "cluster.nodes=3072,3584", "--target", "facility.peak_w<=30 MW"]}
 TIMELINE_SCRIPTS = '<script type="text/plain" id="explorer-data">'  # from here to the page's end
 
 
 def without_timeline(page: str, command: str) -> str:
     text, _ = page.split(TIMELINE_SCRIPTS)
-    note = f"<p>This example has no timeline. To get one, run <code>{command}</code>.</p>"
+    note = f"<p>This example has no timeline. To get one, run <code>{escape(command)}</code>.</p>"
     return text.replace("</nav>", f"</nav>\n{note}", 1) + "</body>\n</html>\n"
 
 
@@ -47,9 +50,10 @@ def take_picture(report: Path) -> None:
 
 for name, verb in EXAMPLES.items():
     with tempfile.TemporaryDirectory() as out:
-        subprocess.run([sys.executable, "-m", "twin", verb, name, "--out", out], check=True)
+        command = ["twin", verb, name, *OPTIONS.get(name, ())]
+        subprocess.run([sys.executable, "-m", *command, "--out", out], check=True)
         report = Path(out, "report.html")
-        example = without_timeline(report.read_text(encoding="utf-8"), f"twin {verb} {name}")
+        example = without_timeline(report.read_text(encoding="utf-8"), shlex.join(command))
         (HERE / f"{name}.html").write_text(example, encoding="utf-8")
         if name == "everything":
             take_picture(report)

@@ -28,7 +28,7 @@ TIME_CLASSES = {
     "reserved": TimeClass("idle service reservations", "#009e73"),
     "stranded": TimeClass("free while jobs wait", "#7d8590"),
     "free": TimeClass("free with no job waiting", "#dde1e6"),
-    "down": TimeClass("failed nodes", "#3d3d3d"),
+    "down": TimeClass("nodes that are down", "#3d3d3d"),
 }
 USEFUL = ("compute", "serving")
 

@@ -27,7 +27,9 @@ def layout_findings(run: Record) -> Iterator[str]:
             f"The fastest layout of {ranking['job']} on {ranking['gpus']:,} GPUs is"
             f" {_degrees(best['layout'])}, at {seconds(best['step_s'])} a step."
         )
-        if others:
+        if others and _slower(others[0], best) == percent(0):
+            text += " The next is as fast."
+        elif others:
             text += f" The next is {_slower(others[0], best)} slower."
         yield text
 
