@@ -6,7 +6,7 @@ The keys and their defaults are those of the configuration classes in `transform
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from twin.core.errors import InputError, shown
 from twin.scenario.document import Document
@@ -185,6 +185,8 @@ _UNKNOWN_REMEDY = (
 
 
 class _Names(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())  # an older pydantic warns of `model_type`
+
     model_type: str | None = None
     architectures: list[str] | None = None
 
