@@ -10,7 +10,7 @@ from twin.engine.jobs.training import Training
 from twin.engine.kernel.events import MARK
 from twin.models.tariff import Rates
 from twin.policies.power.loops import group_nodes, mask_of
-from twin.scenario.site import Placement, Site
+from twin.scenario.site import Placement, Site, gpus_of
 
 
 class Billing:
@@ -85,7 +85,7 @@ class Billing:
         idle_gpus_w = 0.0
         for group, group_mask in self._groups:
             assert group.gpu and group.gpus_per_node and group.node_power_w is not None
-            gpus = sum(each * (nodes & group_mask).bit_count() for each, nodes in placement)
+            gpus = gpus_of(placement, group_mask)
             nodes_w += gpus * group.node_power_w / group.gpus_per_node
             idle_gpus_w += gpus * group.gpu.idle_power_w
         return nodes_w, idle_gpus_w

@@ -240,8 +240,10 @@ def _chains(jobs: pd.DataFrame) -> Iterator[Gap]:
     starts_sooner = jobs.simulated_start_s - jobs.eligible_s < waits_s / 2
     is_chained = jobs.follows_own & (jobs.beside_free_s > waits_s / 2) & starts_sooner
     is_chained &= waits_s > _FOLLOWS_WITHIN_S
-    if waits_s[is_chained].sum() > _NOTABLE_SHARE * waits_s.sum():
-        share = waits_s[is_chained].sum() / waits_s.sum()
+    chained_s = waits_s[is_chained].sum()
+    total_s = waits_s.sum()
+    if chained_s > _NOTABLE_SHARE * total_s:
+        share = chained_s / total_s
         finding = (
             f"{counted(int(is_chained.sum()), 'job')} waited beside free GPUs until another job of"
             f" the same user ended. They hold {share:.0%} of all waiting, and look like"
